@@ -96,6 +96,16 @@ func readRecord(in *kbin.Reader) (Record, error) {
 		record = readPartition(in)
 	case typeProducerIDs:
 		record = ProducerIDsRecord{in.Varlong()}
+	case typeACL:
+		record = ACLRecord{readACL(in)}
+	case typeRemoveACL:
+		record = RemoveACLRecord{readACL(in)}
+	case typeScramUser:
+		record = readScramUser(in)
+	case typeScramBegun:
+		record = scramBegunRecord{}
+	case typeClientQuota:
+		record = readClientQuota(in)
 	default:
 		return nil, fmt.Errorf("%w: there is no record type %d", ErrDamaged, recordType)
 	}

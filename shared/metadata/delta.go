@@ -10,12 +10,24 @@ type Delta struct {
 	Brokers      []int32       // registered, changed or removed
 	// BrokersReconfigured says that BrokerConfigs differs for some broker, or for AllBrokers.
 	BrokersReconfigured bool
+	// ACLsChanged may also be set when the ACLs are the same, as after a snapshot.
+	ACLsChanged   bool
+	QuotasChanged bool
+	ScramUsers    []string // created, changed or deleted
 }
 
 // Diff compares an image with a later one. When after was derived from before, the cost follows what
 // changed; when it came from a snapshot, everything is compared.
 func Diff(before, after *Image) Delta {
-	var delta Delta
+	delta := Delta{ACLsChanged: !SameACLs(before, after)}
+	diffTrees(before.quotas, after.quotas, func(_ string, was, is *ClientQuota) {
+		delta.QuotasChanged = delta.QuotasChanged || !maps.Equal(was.values(), is.values())
+	})
+	diffTrees(before.scramUsers, after.scramUsers, func(name string, was, is *ScramUser) {
+		if was == nil || is == nil || !was.equal(is) {
+			delta.ScramUsers = append(delta.ScramUsers, name)
+		}
+	})
 	diffTrees(before.brokers, after.brokers, func(id int32, was, is *Broker) {
 		if was == nil || is == nil || !was.equal(is) {
 			delta.Brokers = append(delta.Brokers, id)
@@ -42,3 +54,7 @@ func Diff(before, after *Image) Delta {
 	})
 	return delta
 }
+
+// SameACLs takes constant time. It is true if one image was derived from the other without a change to the ACLs, and
+// false if they differ.
+func SameACLs(a, b *Image) bool { return a.acls == b.acls }

@@ -14,9 +14,11 @@ import (
 //	snapshot: 'S' version index lastBrokerEpoch record... CRC-32C
 //	record:   type fields...
 //
-// Any change to it, a new record type included, needs a new formatVersion.
+// Any change to it, a new record type included, needs a new formatVersion. Data is marked with the lowest version
+// that has all of its record types, so that nodes can be upgraded one at a time.
 const (
-	formatVersion = 1
+	firstVersion  = 1
+	formatVersion = 2 // added the types from typeACL on
 
 	kindRecords  = 'R'
 	kindSnapshot = 'S'
@@ -29,22 +31,30 @@ const (
 	typeProducerIDs   = 6
 	typeRemoveBroker  = 7
 	typeBrokerConfigs = 8
+	typeACL           = 9
+	typeRemoveACL     = 10
+	typeScramUser     = 11
+	typeScramBegun    = 12
+	typeClientQuota   = 13
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // EncodeRecords returns the stored form of one log entry's records.
 func EncodeRecords(records []Record) []byte {
-	dst := []byte{kindRecords, formatVersion}
+	dst := []byte{kindRecords, firstVersion}
 	for _, record := range records {
-		dst = record.appendTo(dst)
+		start := len(dst)
+		if dst = record.appendTo(dst); dst[start] >= typeACL {
+			dst[1] = formatVersion
+		}
 	}
 	return seal(dst)
 }
 
 // EncodeSnapshot returns the stored form of an image. Equal images give equal bytes.
 func EncodeSnapshot(im *Image) []byte {
-	dst := []byte{kindSnapshot, formatVersion}
+	dst := []byte{kindSnapshot, firstVersion}
 	dst = kbin.AppendVarlong(dst, int64(im.index))
 	dst = kbin.AppendVarlong(dst, im.lastBrokerEpoch)
 	dst = ClusterRecord{im.clusterID}.appendTo(dst)
@@ -60,6 +70,10 @@ func EncodeSnapshot(im *Image) []byte {
 		for index, partition := range topic.Partitions() {
 			dst = PartitionRecord{PartitionID{topic.ID, index}, *partition}.appendTo(dst)
 		}
+	}
+	start := len(dst)
+	if dst = appendSecurity(dst, im); len(dst) > start {
+		dst[1] = formatVersion
 	}
 	return seal(dst)
 }

@@ -95,7 +95,7 @@ func TestDamageAndNewerFormatsAreToldApart(t *testing.T) {
 			}
 		}
 		newer := unsealed(c.data)
-		newer[1]++
+		newer[1] = formatVersion + 1
 		if err := c.decode(seal(newer)); !errors.Is(err, ErrNewerFormat) {
 			t.Errorf("%s of a newer version: got %v", name, err)
 		}

@@ -1,5 +1,5 @@
-// Package metadata holds the cluster's brokers, topics and partitions as an immutable Image, and the
-// records that lead from one image to the next. It is not for use outside Klamm.
+// Package metadata holds the cluster's brokers, topics, partitions, ACLs, users and quotas as an immutable Image, and
+// the records that lead from one image to the next. It is not for use outside Klamm.
 //
 // The package is pure: no I/O, clock, randomness or goroutines, and every iteration has a fixed order.
 // Any goroutine may read an image. Nothing reachable from one may be modified, slices and maps
@@ -21,11 +21,17 @@ type Image struct {
 	brokers         *tree[int32, *Broker]
 	brokerConfigs   *tree[int32, *BrokerConfigsRecord]
 	topicsByID      *tree[string, *Topic]
+	acls            *aclsByKind
+	scramUsers      *tree[string, *ScramUser]
+	scramBegun      bool
+	quotas          *tree[string, *ClientQuota] // keyed by QuotaEntity.key
 
-	// The rest is derived from topicsByID and never stored.
+	// The rest is derived and never stored.
 	topicsByName *tree[string, *Topic]
 	collisions   *tree[string, string] // CollisionKey(name) to the names, sorted, between spaces
 	load         load
+
+	aclCount, scramUserCount, quotaCount int
 }
 
 // Empty returns the image that precedes every record.

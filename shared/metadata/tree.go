@@ -50,6 +50,26 @@ func (t *tree[K, V]) put(key K, value V) *tree[K, V] {
 	return &replaced
 }
 
+// set is put, except that the zero value removes the key.
+func (t *tree[K, V]) set(key K, value V) *tree[K, V] {
+	if value == *new(V) {
+		return t.remove(key)
+	}
+	return t.put(key, value)
+}
+
+// floor returns the node with the highest key that is not above key, or nil.
+func (t *tree[K, V]) floor(key K) (node *tree[K, V]) {
+	for t != nil {
+		if key < t.key {
+			t = t.left
+		} else {
+			node, t = t, t.right
+		}
+	}
+	return node
+}
+
 func (t *tree[K, V]) remove(key K) *tree[K, V] {
 	switch {
 	case t == nil:
