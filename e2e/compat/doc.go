@@ -20,5 +20,5 @@
 //	near BOOTSTRAP TOPIC RACK COUNT
 //		reads COUNT records of partition 0 with client.rack, and prints "node-ID BYTES" for each connection
 //
-// Consoles.java makes the calls of kafka-ui and Kafdrop.
+// Consoles.java makes the calls of kafka-ui and Kafdrop, and WordCount.java is a Kafka Streams application.
 package compat

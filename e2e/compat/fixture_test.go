@@ -61,6 +61,11 @@ func start(t *testing.T, options cluster.Options) *fixture {
 		t.Skip("run `make test-compat`, which installs the clients")
 	}
 	t.Parallel()
+	return startBeside(t, options)
+}
+
+// startBeside gives a test another cluster.
+func startBeside(t *testing.T, options cluster.Options) *fixture {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	t.Cleanup(cancel)
 	kafka, err := kafkadist.Classpath(ctx)

@@ -1,6 +1,6 @@
 // Package kafkadist provides Apache Kafka's jars to the compatibility suite and the benchmark: the server,
-// the Java client and the tools. Any goroutine or process may call it; a folder of jars appears in the
-// cache complete or not at all.
+// the Java client, the tools, Streams, Connect and MirrorMaker. Any goroutine or process may call it; a folder
+// of jars appears in the cache complete or not at all.
 //
 // Programs on this classpath log to standard error at the level info. The JVM flag Quiet lowers that.
 package kafkadist
