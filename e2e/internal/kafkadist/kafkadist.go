@@ -18,14 +18,21 @@ import (
 const (
 	// Version is the release of Apache Kafka.
 	Version = "4.4.0"
+	// ConnectVersion is the release of Connect, its file connectors and MirrorMaker: the newest for which
+	// the connectors' jars could be fetched. They do not run on Version's runtime.
+	ConnectVersion = "4.3.1"
 	// Quiet is a JVM flag that leaves only warnings and errors in the log.
 	Quiet = "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"
 
 	copyJars = "org.apache.maven.plugins:maven-dependency-plugin:2.8:copy-dependencies"
 )
 
-//go:embed pom.xml
-var pom []byte
+var (
+	//go:embed pom.xml
+	kafkaPOM []byte
+	//go:embed connect.xml
+	connectPOM []byte
+)
 
 // CacheDir returns the folder outside the checkout where the Makefile and this package keep tools.
 func CacheDir() (string, error) {
@@ -38,21 +45,28 @@ func CacheDir() (string, error) {
 
 // Classpath returns an absolute classpath for java -cp. The first call on a machine fetches the jars, which
 // needs Maven.
-func Classpath(ctx context.Context) (string, error) {
+func Classpath(ctx context.Context) (string, error) { return classpath(ctx, Version, kafkaPOM) }
+
+// ConnectClasspath is like Classpath, for Connect and MirrorMaker.
+func ConnectClasspath(ctx context.Context) (string, error) {
+	return classpath(ctx, ConnectVersion, connectPOM)
+}
+
+func classpath(ctx context.Context, version string, pom []byte) (string, error) {
 	cache, err := CacheDir()
 	if err != nil {
 		return "", err
 	}
-	dir := filepath.Join(cache, fmt.Sprintf("kafka-%s-%08x", Version, crc32.ChecksumIEEE(pom)))
+	dir := filepath.Join(cache, fmt.Sprintf("kafka-%s-%08x", version, crc32.ChecksumIEEE(pom)))
 	if !exists(dir) {
-		if err := fetch(ctx, dir); err != nil {
-			return "", fmt.Errorf("fetching Apache Kafka %s, which needs Java 17 and Maven: %w", Version, err)
+		if err := fetch(ctx, dir, version, pom); err != nil {
+			return "", fmt.Errorf("fetching Apache Kafka %s, which needs Java 17 and Maven: %w", version, err)
 		}
 	}
 	return filepath.Join(dir, "*"), nil
 }
 
-func fetch(ctx context.Context, dir string) error {
+func fetch(ctx context.Context, dir, version string, pom []byte) error {
 	if err := os.MkdirAll(filepath.Dir(dir), 0o755); err != nil {
 		return err
 	}
@@ -65,7 +79,7 @@ func fetch(ctx context.Context, dir string) error {
 		return err
 	}
 	maven := exec.CommandContext(ctx, "mvn", "--batch-mode", "--quiet", copyJars,
-		"-Dkafka.version="+Version, "-DoutputDirectory=libs")
+		"-Dkafka.version="+version, "-DoutputDirectory=libs")
 	maven.Dir = project
 	if out, err := maven.CombinedOutput(); err != nil {
 		return fmt.Errorf("%w\n%s", err, out)

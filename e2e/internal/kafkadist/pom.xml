@@ -19,22 +19,6 @@
       <artifactId>kafka-streams</artifactId>
       <version>${kafka.version}</version>
     </dependency>
-    <dependency>
-      <groupId>org.apache.kafka</groupId>
-      <artifactId>connect-api</artifactId>
-      <version>${kafka.version}</version>
-    </dependency>
-    <!-- Plug-ins of Connect, which also run on the newer runtime that kafka-tools brings. -->
-    <dependency>
-      <groupId>org.apache.kafka</groupId>
-      <artifactId>connect-file</artifactId>
-      <version>4.3.1</version>
-    </dependency>
-    <dependency>
-      <groupId>org.apache.kafka</groupId>
-      <artifactId>connect-mirror</artifactId>
-      <version>4.3.1</version>
-    </dependency>
     <!-- Must match Kafka's slf4j-api, which ignores a binding of another major version. -->
     <dependency>
       <groupId>org.slf4j</groupId>
