@@ -52,6 +52,7 @@ type Call struct {
 	correlationID int32
 	key, version  int16
 	flexible      bool
+	bare          bool // a SASL token without a header
 
 	// Guarded by conn.mu.
 	started, released, ended bool

@@ -19,13 +19,18 @@ import (
 	"github.com/klamm-mq/klamm/shared/wire"
 )
 
-const defaultMaxResponseBytes = 256 << 20
+const (
+	defaultMaxResponseBytes = 256 << 20
+	tlsAlert                = 21 // the first byte of such a record
+)
 
 // ClientOptions configures a Client.
 type ClientOptions struct {
 	ClientID string
 	// MaxResponseBytes limits a response; 0 means 256 MiB.
 	MaxResponseBytes int
+	// Security is nil for a plain-text listener.
+	Security *ClientSecurity
 }
 
 // Client is a connection to another node. It is safe for concurrent use and carries one request at a time;
@@ -34,6 +39,7 @@ type Client struct {
 	addr    string
 	options ClientOptions
 	socket  net.Conn
+	stream  net.Conn // the socket, or TLS on it
 	unwatch func()
 	turn    chan struct{} // holds a token while the fields below are in use
 
@@ -41,12 +47,19 @@ type Client struct {
 	versions         map[int16]kmsg.ApiVersionsResponseApiKey
 	correlationID    int32
 	lastRequestBytes int
+	mustLogin        bool // with SASL, from nextLogin on
+	nextLogin        time.Time
 }
 
-// Dial connects to addr and learns which API versions it speaks.
+// Dial connects to addr, learns which API versions it speaks, and authenticates.
 func Dial(ctx context.Context, addr string, o ClientOptions) (*Client, error) {
 	socket, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
 	if err != nil {
+		return nil, err
+	}
+	stream, err := o.Security.secure(ctx, socket, addr)
+	if err != nil {
+		_ = socket.Close()
 		return nil, err
 	}
 	o.MaxResponseBytes = cmp.Or(o.MaxResponseBytes, defaultMaxResponseBytes)
@@ -54,9 +67,10 @@ func Dial(ctx context.Context, addr string, o ClientOptions) (*Client, error) {
 		addr:    addr,
 		options: o,
 		socket:  socket,
+		stream:  stream,
 		unwatch: watchName(socket, addr, net.DefaultResolver.LookupNetIP),
 		turn:    make(chan struct{}, 1),
-		reader:  bufio.NewReader(socket),
+		reader:  bufio.NewReader(stream),
 		// Every server answers version 0, and it says all that is needed.
 		versions: map[int16]kmsg.ApiVersionsResponseApiKey{kmsg.ApiVersions.Int16(): {}},
 	}
@@ -70,6 +84,9 @@ func Dial(ctx context.Context, addr string, o ClientOptions) (*Client, error) {
 		}
 		return nil
 	})
+	if err == nil && o.Security != nil && o.Security.Mechanism != "" {
+		err = c.firstLogin(ctx)
+	}
 	if err != nil {
 		c.Close()
 		return nil, err
@@ -79,7 +96,7 @@ func Dial(ctx context.Context, addr string, o ClientOptions) (*Client, error) {
 
 // Do sets req to the highest version that both ends know, sends it and returns the response.
 func (c *Client) Do(ctx context.Context, req kmsg.Request) (kmsg.Response, error) {
-	return c.exchange(ctx, req, func(sizeBytes int) []byte { return make([]byte, sizeBytes) })
+	return c.exchange(ctx, req, makeFrame)
 }
 
 // Borrow is Do for large responses: their []byte fields alias a pooled buffer and are valid only until use
@@ -141,16 +158,23 @@ func (c *Client) exchange(
 	var resp kmsg.Response
 	err := ctx.Err()
 	if err == nil {
-		err = c.send(req)
+		err = c.authenticate(ctx)
 	}
 	if err == nil {
-		resp, err = c.receive(req, allocate)
+		resp, err = c.roundTrip(req, allocate)
 	}
 	if err != nil {
 		c.Close()
 		return nil, fmt.Errorf("%s to %s: %w", wire.APIName(req.Key()), c.addr, cmp.Or(ctx.Err(), err))
 	}
 	return resp, nil
+}
+
+func (c *Client) roundTrip(req kmsg.Request, allocate func(sizeBytes int) []byte) (kmsg.Response, error) {
+	if err := c.send(req); err != nil {
+		return nil, err
+	}
+	return c.receive(req, allocate)
 }
 
 func (c *Client) send(req kmsg.Request) error {
@@ -167,7 +191,7 @@ func (c *Client) send(req kmsg.Request) error {
 	buf.B = wire.AppendRequest(buf.B[:wire.SizePrefixBytes], req, c.correlationID, c.options.ClientID)
 	binary.BigEndian.PutUint32(buf.B, uint32(len(buf.B)-wire.SizePrefixBytes))
 	c.lastRequestBytes = len(buf.B)
-	_, err := c.socket.Write(buf.B)
+	_, err := c.stream.Write(buf.B)
 	return err
 }
 
@@ -177,6 +201,9 @@ func (c *Client) receive(req kmsg.Request, allocate func(sizeBytes int) []byte) 
 		return nil, err
 	}
 	sizeBytes := int(binary.BigEndian.Uint32(prefix))
+	if c.correlationID == 1 && prefix[0] == tlsAlert {
+		return nil, errors.New("the peer answered with TLS; check listener.security.protocol.map")
+	}
 	if sizeBytes > c.options.MaxResponseBytes {
 		return nil, fmt.Errorf("a response of %d bytes exceeds the limit of %d; is this a Kafka listener?",
 			sizeBytes, c.options.MaxResponseBytes)

@@ -55,6 +55,8 @@ type Conn struct {
 	hub        *Hub
 	link       Link
 	session    Session
+	login      *login       // nil unless the listener is secured
+	tls        *tlsLink     // the link, if it is that
 	lastActive atomic.Int64 // a time.Duration since hub.started
 
 	clientID string // owned by the runner
@@ -158,6 +160,11 @@ func (c *Conn) start() {
 	call.started = true
 	c.unended++
 	c.unreleased++
+	if !c.screen(call) {
+		c.stop()
+		c.lose(call)
+		return
+	}
 	frame := call.frame.B
 	if call.api.stats != nil {
 		call.began = time.Since(c.hub.started)
@@ -181,7 +188,7 @@ func (c *Conn) handle(call *Call, frame []byte) (level slog.Level, err error) {
 			err = fmt.Errorf("panic in %s: %v\n%s", wire.APIName(call.key), cause, debug.Stack())
 		}
 	}()
-	header, req, err := c.hub.table.Decode(frame)
+	header, req, err := call.decode(frame)
 	if err != nil {
 		return slog.LevelWarn, err
 	}

@@ -45,6 +45,8 @@ type ServerOptions struct {
 	// ExemptListener names a listener that MaxConnections does not refuse, so that clients on other
 	// listeners cannot lock out replication.
 	ExemptListener string
+	// Security has, by name, the listeners that are not plain text.
+	Security map[string]*Security
 }
 
 // Hub accepts the connections of one server and holds what they share. Only drivers use it.
@@ -83,6 +85,7 @@ func NewHub(t *Table, o ServerOptions) *Hub {
 // Listen takes ownership of l and accepts from it in the background. It must not be called during or
 // after Close. NewLink takes ownership of each socket, and must not use the Conn before StartReading.
 func (h *Hub) Listen(l net.Listener, name string, newLink func(net.Conn, *Conn) Link) {
+	newLink = h.options.Security[name].guard(newLink)
 	h.listeners = append(h.listeners, l)
 	h.accepting.Go(func() {
 		for {

@@ -36,10 +36,18 @@ type input struct {
 // never blocks. The rest of a large frame is then read straight into place.
 func (c *Conn) Feed(data []byte, more io.Reader) (keepReading bool) {
 	c.touch()
+	if c.tls != nil {
+		return c.tls.feed(data, more)
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.take(data, more)
+	return c.readOnOrPause()
+}
+
+func (c *Conn) take(data []byte, more io.Reader) {
 	if c.inputEnded {
-		return false
+		return
 	}
 	if len(c.in.stash) == 0 {
 		data = c.ingest(data)
@@ -49,6 +57,10 @@ func (c *Conn) Feed(data []byte, more io.Reader) (keepReading bool) {
 		c.readDirect(more)
 	}
 	c.run()
+}
+
+// readOnOrPause must be the last step of Feed, since another reader may start as soon as it has paused.
+func (c *Conn) readOnOrPause() (keepReading bool) {
 	c.paused = c.inputEnded || len(c.in.stash) >= readAheadBytes
 	return !c.paused
 }
@@ -69,7 +81,7 @@ func (c *Conn) ingest(data []byte) (rest []byte) {
 			if !c.hasRoom() {
 				return data
 			}
-			n := copy(in.prefix[in.prefixLen:], data)
+			n := copy(in.prefix[in.prefixLen:c.prefixBytes()], data)
 			in.prefixLen += n
 			data = data[n:]
 			if err := c.beginFrame(); err != nil {
@@ -97,6 +109,11 @@ func (c *Conn) beginFrame() error {
 		return nil
 	}
 	sizeBytes := int(int32(binary.BigEndian.Uint32(in.prefix[:])))
+	if c.isStranger() {
+		if begun, err := c.beginStrangersFrame(sizeBytes); begun || err != nil {
+			return err
+		}
+	}
 	if sizeBytes < wire.MinRequestBytes {
 		return fmt.Errorf("a frame of %d bytes cannot hold a request", sizeBytes)
 	}
@@ -140,7 +157,7 @@ func (c *Conn) reserve(arrivedBytes int) []byte {
 	roomBytes := frameRoom(call.sizeBytes, len(have)+arrivedBytes)
 	if roomBytes > smallFrameBytes {
 		if call.claim == nil {
-			call.claim = &claim{budget: c.hub.budgetFor(call.api), owner: call}
+			call.claim = &claim{budget: c.budgetFor(call.api), owner: call}
 		}
 		if in.starved = !call.claim.grow(roomBytes); in.starved {
 			return nil
@@ -210,7 +227,10 @@ func (c *Conn) ingestStash() (progressed bool) {
 	return len(c.in.stash) < len(stash)
 }
 
-func (c *Conn) hasRoom() bool { return c.calls < maxCalls && c.heldBytes < maxHeldBytes }
+// A stranger's next frame waits, because the answer to this one decides how it is read.
+func (c *Conn) hasRoom() bool {
+	return c.calls < maxCalls && c.heldBytes < maxHeldBytes && (c.calls == 0 || !c.isStranger())
+}
 
 // A starved frame is woken by its budget instead.
 func (c *Conn) canIngestStash() bool { return len(c.in.stash) > 0 && !c.in.starved && c.hasRoom() }
@@ -223,6 +243,7 @@ func (c *Conn) canUnpause() bool {
 
 func (c *Conn) endInput() {
 	c.inputEnded = true
+	c.login.stopDeadline()
 	if len(c.in.stash) == 0 {
 		c.dropInput()
 	}

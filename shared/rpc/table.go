@@ -12,6 +12,7 @@ package rpc
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -48,12 +49,13 @@ type Table struct {
 	stats *Stats // nil unless measured
 }
 
-// NewTable returns a table of apis and of ApiVersions, which it answers from them.
+// NewTable returns a table of apis, the SASL APIs and ApiVersions, which it answers from them.
 // It panics when a key appears twice.
 func NewTable(apis ...API) *Table { return NewBrokerTable(nil, apis...) }
 
 // NewBrokerTable is NewTable with an ApiVersions that also speaks for a broker, unless that is nil.
 func NewBrokerTable(broker *Broker, apis ...API) *Table {
+	apis = slices.Concat(apis, saslAPIs())
 	t := &Table{apis: make(map[int16]*API, len(apis)+1)}
 	for _, api := range append([]API{apiVersionsAPI(broker, apis)}, apis...) {
 		key := api.New().Key()

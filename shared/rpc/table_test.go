@@ -12,7 +12,8 @@ import (
 func TestApiVersionsAnswersAsKafkaDoes(t *testing.T) {
 	type keys = []kmsg.ApiVersionsResponseApiKey
 	all := keys{
-		{ApiKey: 0, MaxVersion: 13}, {ApiKey: 3, MinVersion: 1, MaxVersion: 12}, {ApiKey: 18, MaxVersion: 4},
+		{ApiKey: 0, MaxVersion: 13}, {ApiKey: 3, MinVersion: 1, MaxVersion: 12}, {ApiKey: 17, MaxVersion: 1},
+		{ApiKey: 18, MaxVersion: 4}, {ApiKey: 36, MaxVersion: 2},
 	}
 	for _, c := range []struct {
 		version, replyVersion int16
@@ -26,8 +27,8 @@ func TestApiVersionsAnswersAsKafkaDoes(t *testing.T) {
 		{3, 3, "a b", "1", 42, nil},
 		{3, 3, "a", "1-", 42, nil},
 		{4, 4, "", "1", 42, nil},
-		{5, 0, "a", "1", 35, all[2:]},
-		{999, 0, "a", "1", 35, all[2:]},
+		{5, 0, "a", "1", 35, all[3:4]},
+		{999, 0, "a", "1", 35, all[3:4]},
 	} {
 		req := &kmsg.ApiVersionsRequest{
 			Version: c.version, ClientSoftwareName: c.name, ClientSoftwareVersion: c.release,
