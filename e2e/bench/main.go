@@ -52,8 +52,8 @@ func main() {
 func parseFlags(args []string) (options, error) {
 	o := options{settings: map[string]string{}}
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
-	subset(flags, &o.parts, "parts",
-		"startup", "single", "small-batches", "replicated", "upkeep", "tracing", "failover")
+	subset(flags, &o.parts, "parts", append(contestParts(),
+		"startup", "upkeep", "tracing", "failover")...)
 	subset(flags, &o.systems, "systems", klamm, kafka, kafkaTuned)
 	subset(flags, &o.faults, "faults", faultNames()...)
 	flags.IntVar(&o.runs, "runs", 5, "runs of each system in every part but failover and compaction")
@@ -120,8 +120,8 @@ func run(ctx context.Context, o options) error {
 	var errs []error
 	for _, part := range []func() ([]*table, error){
 		func() ([]*table, error) { return benchStartup(ctx, o, untuned) },
-		func() ([]*table, error) { return benchWorkloads(ctx, o, untuned, 1) },
-		func() ([]*table, error) { return benchWorkloads(ctx, o, untuned, 3) },
+		func() ([]*table, error) { return benchWorkloads(ctx, o, untuned, setup{nodes: 1}) },
+		func() ([]*table, error) { return benchWorkloads(ctx, o, untuned, setup{nodes: 3}) },
 		func() ([]*table, error) { return benchUpkeep(ctx, o, systems) },
 		func() ([]*table, error) { return benchTracing(ctx, o, systems, 1) },
 		func() ([]*table, error) { return benchTracing(ctx, o, systems, 3) },

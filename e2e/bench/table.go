@@ -9,6 +9,8 @@ import (
 	"strings"
 )
 
+var columns = []string{klamm, kafka, kafkaTuned}
+
 var headings = map[string]string{klamm: "Klamm", kafka: "Kafka", kafkaTuned: "Kafka, tuned"}
 
 // goal bounds Klamm's median. The zero goal is none.
@@ -18,7 +20,10 @@ type goal struct {
 	ofKafka     bool // the bounds are multiples of Kafka's median
 }
 
-var atMostKafka = goal{text: "at most Kafka's", most: 1, ofKafka: true}
+var (
+	atMostKafka  = goal{text: "at most Kafka's", most: 1, ofKafka: true}
+	atLeastKafka = goal{text: "at least Kafka's", least: 1, most: math.Inf(1), ofKafka: true}
+)
 
 func atMost(limit float64) goal { return goal{text: "at most " + formatNumber(limit), most: limit} }
 
@@ -53,6 +58,7 @@ func (t *table) add(system string, samples ...sample) {
 	log.Printf("%s: %s: %v", system, t.title, samples)
 	if !slices.Contains(t.systems, system) {
 		t.systems = append(t.systems, system)
+		slices.SortFunc(t.systems, func(a, b string) int { return slices.Index(columns, a) - slices.Index(columns, b) })
 	}
 	for _, s := range samples {
 		i := slices.IndexFunc(t.rows, func(r row) bool { return r.name == s.name })

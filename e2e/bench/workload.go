@@ -3,8 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"log"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -20,112 +18,35 @@ const (
 	latencyLeadIn = 500 * time.Millisecond
 )
 
-// workload is one table of throughput, cost and latency.
-type workload struct {
-	part, title   string
-	nodes         int // each holds a replica of every partition
+// flood measures throughput and its cost with the client library.
+type flood struct {
 	maxBatchBytes int32
 	// A burst of a latency run is far below either limit on batches, so one run serves each cluster size.
 	latency           bool
 	rateGoal, cpuGoal goal
 }
 
-var workloads = []workload{
-	{
-		part: "single", title: "One node, batches of up to 1 MB",
-		nodes: 1, maxBatchBytes: 1_000_000, latency: true, rateGoal: atLeast(1e6), cpuGoal: atMostKafka,
-	},
-	{
-		part: "small-batches", title: "One node, batches of up to 16 KB",
-		nodes: 1, maxBatchBytes: 16 << 10, rateGoal: atLeast(1e6), cpuGoal: atMostKafka,
-	},
-	{
-		part: "replicated", title: "Three nodes, three replicas, batches of up to 1 MB",
-		nodes: 3, maxBatchBytes: 1_000_000, latency: true,
-	},
+func (f flood) run(ctx context.Context, c *contest, d *deployment) ([]sample, error) {
+	samples, err := c.throughput(ctx, d, f)
+	if err != nil || !f.latency {
+		return samples, err
+	}
+	latencies, err := c.latency(ctx, d)
+	return append(samples, latencies...), err
 }
 
-// contest runs the workloads of one cluster size. All systems stay up throughout, so that the JVM stays
-// warm while the runs alternate.
-type contest struct {
-	options
-	workloads   []workload
-	deployments []*deployment
-}
-
-func benchWorkloads(ctx context.Context, o options, systems []system, nodes int) ([]*table, error) {
-	c := contest{options: o}
-	var tables []*table
-	for _, w := range workloads {
-		if w.nodes == nodes && slices.Contains(o.parts, w.part) {
-			c.workloads = append(c.workloads, w)
-			tables = append(tables, &table{title: w.title})
-		}
+// spreadTopic makes a topic with a replica of each partition on every node, and the leaders dealt out.
+func (d *deployment) spreadTopic(ctx context.Context, partitions int) (string, error) {
+	var replicas [][]int32
+	for partition := range int32(partitions) {
+		replicas = append(replicas, ring(partition, len(d.Nodes), len(d.Nodes)))
 	}
-	if len(tables) == 0 {
-		return nil, nil
-	}
-	for _, s := range systems {
-		d, err := s.deploy(ctx, nodes, 0)
-		if err != nil {
-			return nil, err
-		}
-		defer d.Close()
-		c.deployments = append(c.deployments, d)
-		if err := c.warm(ctx, d); err != nil {
-			return nil, err
-		}
-	}
-	for range o.runs {
-		for i, w := range c.workloads {
-			for _, d := range c.deployments {
-				samples, err := c.run(ctx, d, w)
-				if err != nil {
-					return tables, err
-				}
-				tables[i].add(d.name, samples...)
-			}
-		}
-		slices.Reverse(c.deployments) // so that no system always follows the same run
-	}
-	return tables, nil
-}
-
-// warm runs every workload once, and for a JVM again until the warm-up time is over.
-func (c *contest) warm(ctx context.Context, d *deployment) error {
-	for start := time.Now(); ; {
-		for _, w := range c.workloads {
-			samples, err := c.run(ctx, d, w)
-			if err != nil {
-				return err
-			}
-			log.Printf("%s, warming up: %s: %v", d.name, w.title, samples)
-		}
-		if !d.isKafka() || time.Since(start) >= c.warmUp {
-			return nil
-		}
-	}
-}
-
-func (c *contest) run(ctx context.Context, d *deployment, w workload) (samples []sample, err error) {
-	err = d.step(ctx, w.part, func(ctx context.Context) error {
-		if samples, err = c.throughput(ctx, d, w); err != nil || !w.latency {
-			return err
-		}
-		latencies, err := c.latency(ctx, d)
-		samples = append(samples, latencies...)
-		return err
-	})
-	return samples, err
+	return d.createTopic(ctx, replicas...)
 }
 
 // prepare makes a topic for count records beyond the writer's first ones, and waits for a quiet machine.
 func (c *contest) prepare(ctx context.Context, d *deployment, count int, extra ...kgo.Opt) (*writer, error) {
-	var replicas [][]int32
-	for partition := range int32(partitionCount) {
-		replicas = append(replicas, ring(partition, len(d.Nodes), len(d.Nodes)))
-	}
-	topic, err := d.createTopic(ctx, replicas...)
+	topic, err := d.spreadTopic(ctx, partitionCount)
 	if err != nil {
 		return nil, err
 	}
@@ -147,7 +68,7 @@ func (b *batchCounter) OnProduceBatchWritten(kgo.BrokerMetadata, string, int32, 
 	b.Add(1)
 }
 
-func (c *contest) throughput(ctx context.Context, d *deployment, load workload) ([]sample, error) {
+func (c *contest) throughput(ctx context.Context, d *deployment, load flood) ([]sample, error) {
 	var batches batchCounter
 	w, err := c.prepare(ctx, d, c.records,
 		kgo.ProducerBatchMaxBytes(load.maxBatchBytes), kgo.ProducerLinger(floodLinger), kgo.WithHooks(&batches))
@@ -155,7 +76,7 @@ func (c *contest) throughput(ctx context.Context, d *deployment, load workload) 
 		return nil, err
 	}
 	defer w.client.Close()
-	if err := touchMemory(2 * load.nodes * c.records * recordBytes); err != nil {
+	if err := touchMemory(2 * len(d.Nodes) * c.records * recordBytes); err != nil {
 		return nil, err
 	}
 	in, err := d.measure(func() error { return w.flood(ctx) })

@@ -1,0 +1,113 @@
+package main
+
+import (
+	"context"
+	"log"
+	"slices"
+	"time"
+)
+
+// setup is a kind of cluster. Each node holds a replica of every partition.
+type setup struct {
+	nodes int
+}
+
+// workload is one table, whose columns are filled by runs that alternate between the systems.
+type workload struct {
+	part, title string
+	setup
+	run func(context.Context, *contest, *deployment) ([]sample, error)
+}
+
+var workloads = []workload{
+	{"single", "One node, batches of up to 1 MB", setup{nodes: 1},
+		flood{maxBatchBytes: 1_000_000, latency: true, rateGoal: atLeast(1e6), cpuGoal: atMostKafka}.run},
+	{"small-batches", "One node, batches of up to 16 KB", setup{nodes: 1},
+		flood{maxBatchBytes: 16 << 10, rateGoal: atLeast(1e6), cpuGoal: atMostKafka}.run},
+	{"transactions", "Transactions, one node", setup{nodes: 1}, runTransactions},
+	{"rebalance", "200 members over 2,000 partitions, with group.protocol=consumer", setup{nodes: 1},
+		runRebalance},
+	{"replicated", "Three nodes, three replicas, batches of up to 1 MB", setup{nodes: 3},
+		flood{maxBatchBytes: 1_000_000, latency: true, rateGoal: atLeast(1e6)}.run},
+	{"transactions", "Transactions, three nodes, three replicas", setup{nodes: 3}, runTransactions},
+}
+
+// contestParts returns the names by which -parts picks workloads.
+func contestParts() (parts []string) {
+	for _, w := range workloads {
+		if !slices.Contains(parts, w.part) {
+			parts = append(parts, w.part)
+		}
+	}
+	return parts
+}
+
+// contest runs the workloads of one setup. All systems stay up throughout, so that the JVM stays
+// warm while the runs alternate.
+type contest struct {
+	options
+	workloads   []workload
+	deployments []*deployment
+}
+
+func benchWorkloads(ctx context.Context, o options, systems []system, kind setup) ([]*table, error) {
+	c := contest{options: o}
+	var tables []*table
+	for _, w := range workloads {
+		if w.setup == kind && slices.Contains(o.parts, w.part) {
+			c.workloads = append(c.workloads, w)
+			tables = append(tables, &table{title: w.title})
+		}
+	}
+	if len(tables) == 0 {
+		return nil, nil
+	}
+	for _, s := range systems {
+		d, err := s.deploy(ctx, kind.nodes, 0)
+		if err != nil {
+			return nil, err
+		}
+		defer d.Close()
+		c.deployments = append(c.deployments, d)
+	}
+	for i, w := range c.workloads {
+		for _, d := range c.deployments {
+			if err := c.warm(ctx, d, w); err != nil {
+				return tables[:i], err
+			}
+		}
+		for range o.runs {
+			for _, d := range c.deployments {
+				samples, err := c.run(ctx, d, w)
+				if err != nil {
+					return tables[:i+1], err
+				}
+				tables[i].add(d.name, samples...)
+			}
+			slices.Reverse(c.deployments) // so that no system always follows the same run
+		}
+	}
+	return tables, nil
+}
+
+// warm runs a workload once, and for a JVM again until the warm-up time is over.
+func (c *contest) warm(ctx context.Context, d *deployment, w workload) error {
+	for start := time.Now(); ; {
+		samples, err := c.run(ctx, d, w)
+		if err != nil {
+			return err
+		}
+		log.Printf("%s, warming up: %s: %v", d.name, w.title, samples)
+		if !d.isKafka() || time.Since(start) >= c.warmUp {
+			return nil
+		}
+	}
+}
+
+func (c *contest) run(ctx context.Context, d *deployment, w workload) (samples []sample, err error) {
+	err = d.step(ctx, w.part, func(ctx context.Context) error {
+		samples, err = w.run(ctx, c, d)
+		return err
+	})
+	return samples, err
+}
