@@ -23,6 +23,8 @@ type Producer struct {
 	ID           int64
 	Epoch        int16
 	BaseSequence int32
+	// Transactional makes the batch part of the producer's transaction.
+	Transactional bool
 }
 
 // Append copies a record into the batch. A nil key or value is null, which differs from empty.
@@ -80,7 +82,11 @@ func (b *Builder) Finish() Batch {
 	}
 	out.SetLeaderEpoch(-1)
 	out[magicAt] = magic
-	be.PutUint16(out[attributesAt:], uint16(b.Codec))
+	attributes := uint16(b.Codec)
+	if producer.Transactional {
+		attributes |= transactionalFlag
+	}
+	be.PutUint16(out[attributesAt:], attributes)
 	be.PutUint32(out[lastOffsetDeltaAt:], uint32(b.count-1))
 	be.PutUint64(out[baseTimestampAt:], uint64(b.baseTimestamp))
 	be.PutUint64(out[maxTimestampAt:], uint64(b.maxTimestamp))

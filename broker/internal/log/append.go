@@ -105,7 +105,7 @@ func (l *Log) writeRunLocked(data []byte) (writtenBytes int, err error) {
 	mark := l.store.appendedBytes.Add(int64(len(run)))
 	for rest := run; len(rest) > 0; rest = rest[batch.Batch(rest).SizeBytes():] {
 		l.recent.add(recentBatch{place: s.limit(), mark: mark, atMs: l.nowMs})
-		l.applyLocked(batch.Batch(rest[:batch.HeaderSize]))
+		l.applyLocked(batch.Batch(rest[:batch.Batch(rest).SizeBytes()]))
 	}
 	return len(run), nil
 }
@@ -153,14 +153,20 @@ func (l *Log) dueByAgeLocked(ageMs int64) bool {
 	return ageMs > maxAgeMs
 }
 
-// applyLocked accounts for a batch that lies at the end of the active segment.
+// applyLocked accounts for a batch that lies at the end of the active segment. Of a control batch it needs
+// more than the header.
 func (l *Log) applyLocked(header batch.Batch) {
 	s := l.active()
 	if header.BaseOffset() > s.end {
 		l.raiseHighWatermark(header.BaseOffset())
 	}
 	l.epochs = l.epochs.with(header.LeaderEpoch(), s.end)
-	l.producers.Apply(header, l.nowMs)
+	if aborted, ok := l.producers.Apply(header, l.nowMs); ok {
+		l.aborts.tail, l.abortsChanged = append(l.aborts.tail, aborted), true
+	}
+	if header.IsTransactional() {
+		l.unstable.Store(true)
+	}
 	s.extend(header, l.config.IndexIntervalBytes)
 }
 

@@ -40,6 +40,7 @@ type Log struct {
 	highWatermark atomic.Int64
 	synced        atomic.Int64 // written under slow
 	queued        atomic.Bool  // the store will visit the log in Maintain
+	unstable      atomic.Bool  // some transaction may lack a committed marker; written under mu
 
 	// staging lets one segment at a time be rewritten. It is held while callers' filters run.
 	staging sync.Mutex
@@ -56,20 +57,22 @@ type Log struct {
 	epochsOnDisk   epochList // what leader-epoch-checkpoint holds; nil if unknown
 
 	// mu is held across writes to the page cache, but never across a sync or a read.
-	mu           sync.Mutex
-	config       Config
-	segments     []*segment // never empty; the last one is active
-	bounds       bounds     // written under slow too, so either lock allows reading
-	epochs       epochList
-	epochsEnd    int64 // epochs is complete below this offset, which is a limit only during recovery
-	producers    *producer.State
-	recent       recentBatches
-	nowMs        int64
-	revisions    uint64 // rises when records are cut or replaced, which voids what a cleaner has learnt
-	onDisk       bool   // the folder and the active segment exist
-	folderSynced bool   // the name of every segment is durable
-	finishing    bool   // the last sync has begun, so nothing more may be appended
-	closed       bool
+	mu            sync.Mutex
+	config        Config
+	segments      []*segment // never empty; the last one is active
+	bounds        bounds     // written under slow too, so either lock allows reading
+	epochs        epochList
+	epochsEnd     int64 // epochs is complete below this offset, which is a limit only during recovery
+	producers     *producer.State
+	aborts        abortIndex
+	abortsChanged bool // the .txnindex files are behind
+	recent        recentBatches
+	nowMs         int64
+	revisions     uint64 // rises when records are cut or replaced, which voids what a cleaner has learnt
+	onDisk        bool   // the folder and the active segment exist
+	folderSynced  bool   // the name of every segment is durable
+	finishing     bool   // the last sync has begun, so nothing more may be appended
+	closed        bool
 }
 
 func (s *Store) newLog(id ID, dir *directory) *Log {
@@ -149,6 +152,7 @@ func (l *Log) RemembersBatch(header batch.Batch) bool {
 func (l *Log) SetHighWatermark(offset int64) {
 	if l.highWatermark.Swap(offset) != offset {
 		l.store.enqueue(l)
+		l.StableOffset(offset) // which forgets the transactions that are now stable
 	}
 }
 

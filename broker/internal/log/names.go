@@ -32,6 +32,7 @@ const (
 	dataSuffix      = ".log"
 	offsetsSuffix   = ".index"
 	timesSuffix     = ".timeindex"
+	abortsSuffix    = ".txnindex"
 	stateSuffix     = ".state"
 	producersSuffix = ".snapshot"
 	gapsSuffix      = ".gaps"

@@ -127,7 +127,8 @@ func (r *recovery) restoreDurable() error {
 	if err := r.replay(&s, r.point.offset, r.nowMs); err != nil {
 		return err
 	}
-	r.epochs, r.producers = s.epochs, s.producers
+	r.epochs = s.epochs
+	r.adoptLocked(s)
 	return nil
 }
 
@@ -284,7 +285,11 @@ func (r *recovery) scanActive() error {
 		if err := w.checkCRC(); err != nil || header.LeaderEpoch() < r.epochs.last() {
 			return false, err
 		}
-		r.applyLocked(header)
+		b, err := w.applicable()
+		if err != nil {
+			return false, err
+		}
+		r.applyLocked(b)
 		return true, s.index.flushIfLarge()
 	})
 	if errors.Is(err, errMismatch) {

@@ -51,7 +51,8 @@ func (l *Log) finishRestart(b bounds) error {
 	s := l.newSegment(b.Start)
 	l.mu.Lock()
 	doomed := voidLocked(l.segments)
-	l.segments, l.bounds, l.epochs, l.producers, l.recent = []*segment{s}, b, nil, new(producer.State), nil
+	l.segments, l.bounds, l.epochs, l.recent = []*segment{s}, b, nil, nil
+	l.adoptLocked(state{producers: new(producer.State)})
 	if b.Start > 0 {
 		l.epochs = l.epochs.with(b.RestartEpoch, b.Start-1)
 	}

@@ -26,11 +26,13 @@ func unseal(data []byte, version uint16) ([]byte, error) {
 	switch {
 	case len(data) < sealBytes || binary.BigEndian.Uint32(data) != crc32.Checksum(data[sealedVersionAt:], castagnoli):
 		return nil, errMismatch
-	case binary.BigEndian.Uint16(data[sealedVersionAt:]) > version:
+	case versionOf(data) > version:
 		return nil, errNewerFormat
 	}
 	return data[sealBytes:], nil
 }
+
+func versionOf(sealed []byte) uint16 { return binary.BigEndian.Uint16(sealed[sealedVersionAt:]) }
 
 func appendFixed(data []byte, parts ...any) []byte {
 	for _, part := range parts {

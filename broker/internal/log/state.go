@@ -14,6 +14,8 @@ import (
 
 const (
 	stateVersion = 1
+	// abortsVersion has the aborted transactions before the producers. It is written only if there are any.
+	abortsVersion = 2
 	// maxStates bounds the .state files of a log whose high watermark stands still.
 	maxStates = 8
 )
@@ -23,6 +25,7 @@ type state struct {
 	offset    int64
 	epochs    epochList
 	producers *producer.State
+	aborts    abortIndex
 	closed    []closedSegment
 	swaps     int64 // closed is out of date unless the bounds still have this count
 }
@@ -37,12 +40,17 @@ type stateHeader struct {
 
 func (s state) encode() []byte {
 	header := stateHeader{s.offset, s.swaps, uint32(len(s.epochs)), uint32(len(s.closed))}
-	return seal(append(appendFixed(unsealed(stateVersion), header, s.epochs, s.closed), s.producers.Snapshot()...))
+	data := appendFixed(unsealed(stateVersion), header, s.epochs, s.closed)
+	if !s.aborts.isEmpty() {
+		data = s.aborts.appendTo(appendFixed(unsealed(abortsVersion), header, s.epochs, s.closed))
+	}
+	return seal(append(data, s.producers.Snapshot()...))
 }
 
 // decodeState returns errNewerFormat or, for anything else that it cannot read, errMismatch.
 func decodeState(data []byte) (s state, err error) {
-	if data, err = unseal(data, stateVersion); err != nil {
+	sealed := data
+	if data, err = unseal(sealed, abortsVersion); err != nil {
 		return state{}, err
 	}
 	var header stateHeader
@@ -54,6 +62,11 @@ func decodeState(data []byte) (s state, err error) {
 	if data, err = decodeFixed(data, s.epochs, s.closed); err != nil {
 		return state{}, err
 	}
+	if versionOf(sealed) == abortsVersion {
+		if s.aborts, data, err = decodeAborts(data); err != nil {
+			return state{}, err
+		}
+	}
 	if s.producers, err = producer.DecodeSnapshot(data); errors.Is(err, producer.ErrNewerSnapshot) {
 		return state{}, errNewerFormat
 	} else if err != nil {
@@ -63,8 +76,15 @@ func decodeState(data []byte) (s state, err error) {
 }
 
 func (l *Log) stateLocked() state {
-	return state{offset: l.active().end, epochs: l.epochs, producers: l.producers,
+	return state{offset: l.active().end, epochs: l.epochs, producers: l.producers, aborts: l.aborts,
 		closed: describeClosed(l.segments[:len(l.segments)-1]), swaps: l.bounds.Swaps}
+}
+
+// adoptLocked takes the producers and transactions of a state at the log's end.
+func (l *Log) adoptLocked(s state) {
+	l.abortsChanged = l.abortsChanged || !l.aborts.isEmpty() || !s.aborts.isEmpty()
+	l.producers, l.aborts = s.producers, s.aborts
+	l.unstable.Store(true)
 }
 
 func describeClosed(segments []*segment) (closed []closedSegment) {
@@ -157,9 +177,18 @@ func (l *Log) replay(s *state, offset, nowMs int64) error {
 			if header.LastOffset() >= offset {
 				return false, nil
 			}
+			b, err := w.applicable()
+			if err != nil {
+				return false, err
+			}
 			s.offset = header.LastOffset() + 1
 			s.epochs = s.epochs.with(header.LeaderEpoch(), w.at.offset)
-			s.producers.Apply(header, nowMs)
+			if aborted, ok := s.producers.Apply(b, nowMs); ok {
+				s.aborts.tail = append(s.aborts.tail, aborted)
+			}
+			if header.IsControl() {
+				s.producers.Settle(l.HighWatermark())
+			}
 			return true, nil
 		})
 	})

@@ -135,7 +135,8 @@ func (l *Log) adoptCut(index int, kept *view, replayed state) error {
 	l.segments = slices.Delete(l.segments, index+1, len(l.segments))
 	s := l.active()
 	s.end, s.sizeBytes, s.index, s.damage = kept.end, kept.sizeBytes, kept.index, kept.damage
-	l.epochs, l.producers, l.recent = l.epochs.below(kept.end), replayed.producers, nil
+	l.epochs, l.recent = l.epochs.below(kept.end), nil
+	l.adoptLocked(replayed)
 	if s.sizeBytes > 0 {
 		return l.rollLocked()
 	}

@@ -166,6 +166,14 @@ func (w *walker) whole() (batch.Batch, error) {
 	return w.bytes(w.at.pos, sizeBytes)
 }
 
+// applicable returns as much of the batch being visited as producer.State.Apply needs.
+func (w *walker) applicable() (batch.Batch, error) {
+	if w.header().IsControl() {
+		return w.whole()
+	}
+	return w.header(), nil
+}
+
 // checkCRC verifies the batch being visited. It reads in pieces because the length may be the damaged part.
 func (w *walker) checkCRC() error {
 	var sum uint32

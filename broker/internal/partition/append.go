@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/klamm-mq/klamm/broker/internal/producer"
 	"github.com/klamm-mq/klamm/shared/batch"
 )
 
@@ -39,6 +40,26 @@ func (p *Partition) Append(b batch.Batch, acks Acks, leaderEpoch int32, now time
 func (p *Partition) AppendAndTell(
 	b batch.Batch, acks Acks, leaderEpoch int32, now time.Time, written func(Appended),
 ) (Appended, error) {
+	return p.AppendVerified(b, producer.NoGuard, acks, leaderEpoch, now, written)
+}
+
+// AppendVerified is AppendAndTell for a batch that may open a transaction, with the guard from BeginVerification.
+func (p *Partition) AppendVerified(
+	b batch.Batch, guard producer.Guard, acks Acks, leaderEpoch int32, now time.Time, written func(Appended),
+) (Appended, error) {
+	return p.append(b, acks, leaderEpoch, now, written, func() (*producer.Appended, error) {
+		if err := p.checkGuard(guard); err != nil {
+			return nil, err
+		}
+		return p.log.CheckGuarded(b, guard)
+	})
+}
+
+// append writes a batch unless check, which runs under the lock, refuses it or finds it already written.
+func (p *Partition) append(
+	b batch.Batch, acks Acks, leaderEpoch int32, now time.Time,
+	written func(Appended), check func() (*producer.Appended, error),
+) (Appended, error) {
 	if err := p.lockAsLeader(leaderEpoch); err != nil {
 		return Appended{}, err
 	}
@@ -48,7 +69,7 @@ func (p *Partition) AppendAndTell(
 
 	state := p.state.Load()
 	at := Appended{LeaderEpoch: state.LeaderEpoch}
-	switch duplicate, err := p.log.CheckProducer(b); {
+	switch duplicate, err := check(); {
 	case acks == AcksAll && p.leader.UnderMinISR():
 		return Appended{}, p.tooFewInSync()
 	case duplicate != nil:

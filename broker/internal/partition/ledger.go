@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/klamm-mq/klamm/broker/internal/producer"
 	"github.com/klamm-mq/klamm/shared/batch"
 )
 
@@ -42,9 +43,35 @@ func (l Ledger) ReadBatches(offset int64, maxBytes int) (data []byte, err error)
 	return data, err
 }
 
-// Append writes a batch, and calls back no AwaitCommit.
+// Append writes a batch, whose sequence it does not check, and calls back no AwaitCommit. A transactional
+// one must have passed Admit since the last AppendMarker.
 func (l Ledger) Append(b batch.Batch) (endOffset int64, err error) {
-	at, err := l.p.Append(b, AcksAll, l.leaderEpoch, l.clock())
+	at, err := l.p.append(b, AcksAll, l.leaderEpoch, l.clock(), func(Appended) {},
+		func() (*producer.Appended, error) { return nil, nil })
+	return at.EndOffset, unfenced(err)
+}
+
+// BeginVerification is the partition's.
+func (l Ledger) BeginVerification(c producer.Claim) (producer.Guard, error) {
+	guard, err := l.p.BeginVerification(c, l.leaderEpoch)
+	return guard, unfenced(err)
+}
+
+// Admit returns why a producer may not write a transactional batch now, if it may not.
+func (l Ledger) Admit(producerID int64, epoch int16, guard producer.Guard) error {
+	if err := l.p.lockAsLeader(l.leaderEpoch); err != nil {
+		return unfenced(err)
+	}
+	defer l.p.mu.Unlock()
+	if err := l.p.checkGuard(guard); err != nil {
+		return err
+	}
+	return l.p.log.Admit(producerID, epoch, guard)
+}
+
+// AppendMarker is the partition's, and calls back no AwaitCommit.
+func (l Ledger) AppendMarker(m batch.Marker, transactionVersion int8) (endOffset int64, err error) {
+	at, err := l.p.AppendMarker(m, transactionVersion, l.leaderEpoch, l.clock())
 	return at.EndOffset, unfenced(err)
 }
 

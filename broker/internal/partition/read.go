@@ -43,6 +43,8 @@ type View struct {
 	LeaderEpoch   int32
 	StartOffset   int64
 	HighWatermark int64
+	// StableOffset is where a reader that wants no open transaction must stop. It is at most HighWatermark.
+	StableOffset int64
 	// Limit is the offset at which this reader must stop.
 	Limit int64
 	// WatermarkCurrent is false while a new leader's watermark may be below its predecessor's.
@@ -171,6 +173,7 @@ func (p *Partition) view(reader Reader) View {
 		LeaderEpoch:      p.state.Load().LeaderEpoch,
 		StartOffset:      p.log.StartOffset(),
 		HighWatermark:    p.watermark,
+		StableOffset:     p.log.StableOffset(p.watermark),
 		Limit:            p.watermark,
 		WatermarkCurrent: p.leader == nil || p.leader.WatermarkCurrent(),
 	}

@@ -13,8 +13,9 @@ import (
 // AllCommitted asks DeleteRecords to delete up to the high watermark.
 const AllCommitted = -1
 
-// Retain deletes the committed segments that retention.ms and retention.bytes no longer keep. Every replica
-// does this for itself, so that a follower frees its disk without a leader. It may block on the disk.
+// Retain deletes the committed segments that retention.ms and retention.bytes no longer keep, up to the first
+// open transaction. Every replica does this for itself, so that a follower frees its disk without a leader. It
+// may block on the disk.
 func (p *Partition) Retain(now time.Time) error {
 	c := p.config.Load()
 	if !c.Delete {
@@ -25,7 +26,7 @@ func (p *Partition) Retain(now time.Time) error {
 		limits.MaxAgeMs = -1
 	}
 	_, err := p.advanceStart(now, func() (int64, error) {
-		return p.log.RetentionStart(limits, p.log.HighWatermark(), now)
+		return p.log.RetentionStart(limits, p.log.StableOffset(p.log.HighWatermark()), now)
 	})
 	return err
 }

@@ -81,8 +81,8 @@ func TestDamagedAndNewerSnapshotsAreRefused(t *testing.T) {
 				t.Errorf("%x: got %v, want damage", data, err)
 			}
 		}
-		if _, err := c.decode(seal(c.data, version+1, 2)); !errors.Is(err, ErrNewerSnapshot) {
-			t.Errorf("version %#x: got %v, want ErrNewerSnapshot", version+1, err)
+		if _, err := c.decode(seal(c.data, version+2, 2)); !errors.Is(err, ErrNewerSnapshot) {
+			t.Errorf("version %#x: got %v, want ErrNewerSnapshot", version+2, err)
 		}
 	}
 }

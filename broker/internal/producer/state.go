@@ -1,9 +1,10 @@
 // Package producer keeps one partition's memory of its idempotent producers, so that a retried batch is
-// stored once and a producer's batches are stored in order.
+// stored once and a producer's batches are stored in order, and of their transactions.
 //
 // It is pure, and its caller serialises access to a State. Check changes nothing, so replicas
 // that apply the same batches judge the next one alike. A State holds at most maxProducers producers, and
-// the last retainedBatches batches of each, all of that producer's latest epoch.
+// the last retainedBatches batches of each, all of that producer's latest epoch. A producer with an open
+// transaction is never forgotten.
 package producer
 
 import (
@@ -25,7 +26,7 @@ const (
 	noEpoch = -1
 )
 
-// State is the idempotence state of one partition. The zero State is empty and ready for use.
+// State is the producers of one partition. The zero State is empty and ready for use.
 type State struct {
 	byID map[int64]*entry
 	// The entries are linked in the order of their latest batches. That order, unlike a clock, is the
@@ -33,14 +34,20 @@ type State struct {
 	oldest, newest *entry
 	// No entry's activeMs is below floorMs, which spares most calls of Expire their scan.
 	floorMs int64
+
+	open  []*entry // those with an open transaction, by its first offset
+	ended []ended  // ascending in both offsets
+	// forgottenMarkersEnd lies after the markers of all forgotten producers. It is not in snapshots.
+	forgottenMarkersEnd int64
 }
 
 type entry struct {
 	id           int64
 	activeMs     int64 // when the latest batch was applied
 	older, newer *entry
+	txn          *transactor // nil unless the producer is transactional
 	epoch        int16
-	count        uint8                   // of batches; at least 1
+	count        uint8                   // of batches; 0 only with txn
 	batches      [retainedBatches]stored // oldest first
 }
 
@@ -61,13 +68,12 @@ type Appended struct {
 
 // Check judges a validated batch from a client. It returns where the batch is if it is a retry, an error
 // that wraps a *kerr.Error if it must be refused, and neither if it may be appended.
-func (s *State) Check(b batch.Batch) (dup *Appended, err error) {
-	if b.IsTransactional() {
-		return nil, fmt.Errorf("the batch is transactional, but no transaction is open on this partition: %w",
-			kerr.InvalidTxnState)
-	}
+func (s *State) Check(b batch.Batch) (dup *Appended, err error) { return s.CheckGuarded(b, NoGuard) }
+
+// CheckGuarded is Check for a batch that may open a transaction.
+func (s *State) CheckGuarded(b batch.Batch, g Guard) (dup *Appended, err error) {
 	id, epoch, sequence := b.ProducerID(), b.ProducerEpoch(), b.BaseSequence()
-	if id < 0 {
+	if id < 0 && !b.IsTransactional() {
 		return nil, nil
 	}
 	e, knownEpoch := s.byID[id], int16(noEpoch)
@@ -77,85 +83,112 @@ func (s *State) Check(b batch.Batch) (dup *Appended, err error) {
 		}
 		knownEpoch = e.epoch
 	}
+	if b.IsTransactional() {
+		err = s.Admit(id, epoch, g)
+	} else {
+		err = e.checkEpoch(epoch)
+	}
 
-	var expected int32 // A new epoch starts at 0.
+	var expected int32 // A new epoch starts at 0, and so does every transaction of a client that bumps it.
 	switch {
-	case epoch < knownEpoch:
-		return nil, fmt.Errorf("producer %d sent epoch %d after epoch %d: %w",
-			id, epoch, knownEpoch, kerr.InvalidProducerEpoch)
-	case knownEpoch == noEpoch:
+	case err != nil:
+		return nil, err
+	case knownEpoch == noEpoch && !g.bumpsEpoch:
 		// The producer may have expired in mid-sequence, so any start is as good as another.
-		return nil, nil
-	case epoch == knownEpoch:
+		expected = sequence
+	case e != nil && epoch == knownEpoch:
 		expected = (e.latest().lastSequence + 1) & math.MaxInt32
 	}
-	if sequence != expected {
+	switch {
+	case sequence != expected:
 		return nil, fmt.Errorf("producer %d sent sequence %d in epoch %d, where %d is next: %w",
 			id, sequence, epoch, expected, kerr.OutOfOrderSequenceNumber)
+	case e.isOpen() && !b.IsTransactional():
+		return nil, fmt.Errorf("producer %d sent a batch outside its open transaction: %w", id, kerr.InvalidTxnState)
 	}
 	return nil, nil
 }
 
-// Apply records a batch that is in the log, from its header alone. It refuses nothing: a follower must
-// mirror what its leader accepted.
-func (s *State) Apply(b batch.Batch, nowMs int64) {
-	if b.ProducerID() < 0 || b.BaseSequence() < 0 {
-		return
+// Apply records a batch that is in the log, and reports the transaction that it aborts. It needs the whole of
+// a control batch, and the header of any other. It refuses nothing: a follower must mirror what its leader
+// accepted.
+func (s *State) Apply(b batch.Batch, nowMs int64) (aborted Aborted, ok bool) {
+	switch {
+	case b.ProducerID() < 0:
+	case b.IsTransactional():
+		return s.applyTransactional(b, nowMs)
+	case b.BaseSequence() >= 0:
+		s.touch(b.ProducerID(), b.ProducerEpoch(), nowMs).add(storedOf(b))
 	}
-	s.record(b.ProducerID(), b.ProducerEpoch(), nowMs, stored{
-		lastOffset:   b.LastOffset(),
-		timestamp:    b.MaxTimestamp(),
-		lastSequence: b.LastSequence(),
-		offsetDelta:  offsetDelta(b),
-	})
+	return Aborted{}, false
 }
 
-// Expire forgets the producers whose latest batch was applied before beforeMs.
+// Expire forgets the producers whose latest batch was applied before beforeMs, unless their transaction is open.
 func (s *State) Expire(beforeMs int64) {
 	if s.floorMs >= beforeMs {
 		return
 	}
 	s.floorMs = math.MaxInt64
 	for e := s.oldest; e != nil; e = e.newer {
-		if e.activeMs < beforeMs {
+		if e.activeMs < beforeMs && !e.isOpen() {
 			s.forget(e)
 		} else {
 			s.floorMs = min(s.floorMs, e.activeMs)
 		}
 	}
 	if s.oldest == nil {
-		*s = State{} // A map never shrinks.
+		s.byID, s.open = nil, nil // A map never shrinks.
+	}
+}
+
+// Shrink forgets the longest idle producers without an open transaction, until at most limit are left.
+func (s *State) Shrink(limit int) {
+	for e := s.oldest; e != nil && s.Len() > limit; e = e.newer {
+		if !e.isOpen() {
+			s.forget(e)
+		}
 	}
 }
 
 // Knows reports whether a producer is remembered.
 func (s *State) Knows(id int64) bool { return s.byID[id] != nil }
 
-// Remembers reports whether a batch of the log is one of those retained for its producer.
+// Remembers reports whether a batch of the log is one of those retained for its producer, or its latest marker.
 func (s *State) Remembers(b batch.Batch) bool {
 	e := s.byID[b.ProducerID()]
+	if e != nil && e.txn != nil && e.txn.MarkerOffset == b.LastOffset() {
+		return true
+	}
 	return e != nil && slices.ContainsFunc(e.batches[:e.count], func(old stored) bool {
 		return old.lastOffset == b.LastOffset()
 	})
 }
 
 // Truncate forgets the batches from offset on, and the producers that have no other. It cannot bring back
-// what those batches had displaced, so it is for a log that no longer has the batches to replay.
+// what those batches had displaced, so it is for a log that no longer has the batches to replay. A
+// transaction that spans offset opens again with its next batch.
 func (s *State) Truncate(offset int64) {
 	for e := s.oldest; e != nil; e = e.newer {
 		for e.count > 0 && e.latest().lastOffset >= offset {
 			e.count--
 		}
-		if e.count == 0 {
+		if e.isOpen() && e.txn.FirstOffset >= offset {
+			s.close(e)
+		}
+		if e.count == 0 && !e.isOpen() {
 			s.forget(e)
+		} else if e.txn != nil && e.txn.MarkerOffset >= offset {
+			e.txn.MarkerOffset = none
 		}
 	}
+	s.ended, s.forgottenMarkersEnd = nil, 0
 }
 
 // Len is the number of producers remembered.
 func (s *State) Len() int { return len(s.byID) }
 
-func (s *State) record(id int64, epoch int16, nowMs int64, latest stored) {
+// touch makes a producer the one that was active last, in the given epoch.
+func (s *State) touch(id int64, epoch int16, nowMs int64) *entry {
 	e := s.byID[id]
 	if e == nil {
 		e = s.admit(id)
@@ -173,14 +206,25 @@ func (s *State) record(id int64, epoch int16, nowMs int64, latest stored) {
 	if epoch != e.epoch {
 		e.epoch, e.count = epoch, 0
 	}
+	e.activeMs = nowMs
+	s.floorMs = min(s.floorMs, nowMs)
+	return e
+}
+
+func (e *entry) add(latest stored) {
 	if e.count == retainedBatches {
 		copy(e.batches[:], e.batches[1:])
 		e.count--
 	}
 	e.batches[e.count] = latest
 	e.count++
-	e.activeMs = nowMs
-	s.floorMs = min(s.floorMs, nowMs)
+}
+
+func storedOf(b batch.Batch) stored {
+	return stored{
+		lastOffset: b.LastOffset(), timestamp: b.MaxTimestamp(),
+		lastSequence: b.LastSequence(), offsetDelta: offsetDelta(b),
+	}
 }
 
 // admit makes an unlinked entry, evicting the longest idle producer if there is no room.
@@ -188,9 +232,7 @@ func (s *State) admit(id int64) *entry {
 	if s.byID == nil {
 		s.byID = make(map[int64]*entry)
 	}
-	if len(s.byID) == maxProducers {
-		s.forget(s.oldest)
-	}
+	s.Shrink(maxProducers - 1)
 	e := &entry{id: id}
 	s.byID[id] = e
 	return e
@@ -199,6 +241,9 @@ func (s *State) admit(id int64) *entry {
 func (s *State) forget(e *entry) {
 	s.unlink(e)
 	delete(s.byID, e.id)
+	if e.txn != nil {
+		s.forgottenMarkersEnd = max(s.forgottenMarkersEnd, e.txn.MarkerOffset+1)
+	}
 }
 
 // unlink leaves e's own links alone, so that a walk can go on from it.
@@ -215,7 +260,12 @@ func (s *State) unlink(e *entry) {
 	}
 }
 
-func (e *entry) latest() stored { return e.batches[e.count-1] }
+func (e *entry) latest() stored {
+	if e.count == 0 {
+		return stored{lastOffset: none, timestamp: batch.NoTimestamp, lastSequence: none}
+	}
+	return e.batches[e.count-1]
+}
 
 // find returns the retained batch with b's epoch and range of sequences.
 func (e *entry) find(b batch.Batch) *Appended {
