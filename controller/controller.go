@@ -147,7 +147,7 @@ func (c *Controller) serve(cfg *config.Config) {
 		SendBufferBytes: cfg.SocketSendBufferBytes, ReceiveBufferBytes: cfg.SocketReceiveBufferBytes,
 	}
 	if !cfg.IsBroker { // on a combined node these limits are meant for clients
-		options.MaxConnections, options.MaxConnectionsPerIP = cfg.MaxConnections, cfg.MaxConnectionsPerIP
+		options.Connections = rpc.ConnectionLimits{Total: cfg.MaxConnections, PerAddress: cfg.MaxConnectionsPerIP}
 	}
 	table := c.inbox.Table(cfg.SocketRequestMaxBytes)
 	c.tracer.TraceRequests(table)

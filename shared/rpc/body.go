@@ -12,6 +12,9 @@ import (
 // A rare large reply must not leave its buffer in the pool that all the small ones cycle through.
 const maxPooledBodyBytes = 128 << 10
 
+// spliceBytes is about what a FileRange and its place in a body cost.
+const spliceBytes = 128
+
 // FileRange is a run of stored bytes to be sent as they are.
 type FileRange interface {
 	Len() int
@@ -61,6 +64,9 @@ func (b *Body) Release() {
 	*b = Body{B: b.B[:0], splices: b.splices[:0], header: b.header[:0]}
 	bodies.Put(b)
 }
+
+// memoryBytes is what the body holds on to, which for a file range is little.
+func (b *Body) memoryBytes() int { return cap(b.B) + len(b.splices)*spliceBytes }
 
 // seal makes the body a whole frame that answers call.
 func (b *Body) seal(call *Call) error {

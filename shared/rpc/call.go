@@ -43,16 +43,21 @@ type Call struct {
 	Session  *Session
 	// Observer may be set before the call is handled.
 	Observer Observer
+	// Meter may be set before the call ends. It is told the size of the reply, and must not block.
+	Meter func(sizeBytes int)
 
 	// Fixed before the handler runs.
 	conn          *Conn
 	api           *API
 	sizeBytes     int
+	elements      int           // 0 if the frame is too small to count them
 	began         time.Duration // since hub.started; only if the API is measured
 	correlationID int32
 	key, version  int16
 	flexible      bool
-	bare          bool // a SASL token without a header
+
+	throttleMs int32 // owned by the handler
+	bare       bool  // a SASL token without a header
 
 	// Guarded by conn.mu.
 	started, released, ended bool
@@ -63,6 +68,9 @@ type Call struct {
 	onAbandon                func()
 	next                     *Call
 }
+
+// SizeBytes is the size of the request's frame.
+func (call *Call) SizeBytes() int { return call.sizeBytes }
 
 // Release gives up the request's bytes before the reply is ready, and lets an Overlap call start.
 func (call *Call) Release() {
@@ -76,6 +84,11 @@ func (call *Call) Release() {
 // Reply answers with resp at the request's version. It has finished with resp when it returns.
 func (call *Call) Reply(resp kmsg.Response) {
 	resp.SetVersion(call.version)
+	if call.throttleMs > 0 {
+		if throttled, ok := resp.(kmsg.SetThrottleResponse); ok {
+			throttled.SetThrottle(call.throttleMs)
+		}
+	}
 	if call.Observer != nil {
 		call.Observer.Replying(resp)
 	}
@@ -93,6 +106,9 @@ func (call *Call) ReplyBody(body *Body) {
 		body.Release()
 		call.Disconnect(err)
 		return
+	}
+	if call.Meter != nil {
+		call.Meter(body.sizeBytes)
 	}
 	call.end(body)
 }
@@ -135,6 +151,7 @@ func (call *Call) end(reply *Body) {
 	} else if reply != nil {
 		call.reply = reply
 		c.unsentBytes += reply.sizeBytes
+		c.usage.replyBytes += reply.memoryBytes()
 	}
 	c.finish(call)
 	c.advance()

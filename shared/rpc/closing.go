@@ -1,9 +1,10 @@
 package rpc
 
 import (
-	"fmt"
 	"log/slog"
 	"time"
+
+	"github.com/klamm-mq/klamm/shared/wire"
 )
 
 // How long a connection whose session is done may go without sending anything or ending a call.
@@ -33,9 +34,9 @@ func (call *Call) stalled() {
 	c := call.conn
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !call.started && !call.released {
-		c.fail(slog.LevelWarn, fmt.Errorf("a request of %d bytes stalled for %v while others waited for memory",
-			call.sizeBytes, stallTimeout))
+	if parked := call.onAbandon != nil; (!call.started || parked) && !call.released {
+		c.fail(slog.LevelWarn, wire.Exceeded("slow_request",
+			"a request of %d bytes stalled for %v while others waited for memory", call.sizeBytes, stallTimeout))
 		c.advance()
 	}
 }
@@ -51,14 +52,19 @@ func (c *Conn) checkIdle() {
 	limit := c.hub.options.MaxIdle
 	if c.sessionDone {
 		limit = lingerTimeout
+	} else if c.hub.options.KeepIdle && c.spoke.Load() {
+		return
 	} else if !c.flushing && (c.unended > 0 || c.in.starved && len(c.in.stash) > 0) {
 		c.touch() // it is the peer that waits
+	}
+	if c.throttling.active && !c.stopping {
+		c.touch() // likewise
 	}
 	if left := limit - time.Since(c.hub.started) + time.Duration(c.lastActive.Load()); left > 0 {
 		c.idleTimer.Reset(left)
 		return
 	}
-	c.logClose(slog.LevelDebug, fmt.Errorf("idle for %v", limit))
+	c.logClose(slog.LevelDebug, wire.Exceeded("idle", "idle for %v", limit))
 	c.stop()
 	c.close()
 	c.advance()
@@ -121,13 +127,16 @@ func (c *Conn) mute() {
 	for call := c.first; call != nil; call = call.next {
 		if call.reply != nil {
 			c.unsentBytes -= call.reply.sizeBytes
+			c.usage.replyBytes -= call.reply.memoryBytes()
 			call.reply.Release()
 			call.reply = nil
 		}
 	}
 }
 
+// closeIfFinished ends every turn, so it also settles the accounts.
 func (c *Conn) closeIfFinished() {
+	c.account()
 	if c.running || c.flushing || c.removed {
 		return
 	}
@@ -145,6 +154,10 @@ func (c *Conn) close() {
 	}
 	c.closed = true
 	c.mute()
+	c.account()
 	c.idleTimer.Stop()
+	if c.throttling.timer != nil {
+		c.throttling.timer.Stop()
+	}
 	c.link.Close()
 }

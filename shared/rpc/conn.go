@@ -58,6 +58,7 @@ type Conn struct {
 	login      *login       // nil unless the listener is secured
 	tls        *tlsLink     // the link, if it is that
 	lastActive atomic.Int64 // a time.Duration since hub.started
+	spoke      atomic.Bool  // a whole request has arrived, after any authentication
 
 	clientID string // owned by the runner
 	out      output // owned by the flusher
@@ -72,6 +73,8 @@ type Conn struct {
 	unreleased  int // started and not released
 	heldBytes   int
 	unsentBytes int
+	usage       usage
+	throttling  throttling
 
 	running, flushing bool
 	waking            bool // Resume is due
@@ -134,7 +137,7 @@ func (c *Conn) advance() {
 
 func (c *Conn) canStart() bool {
 	call := c.unstarted
-	if call == nil || c.unsentBytes >= maxUnsentBytes {
+	if call == nil || c.throttling.active || c.unsentBytes > 0 && c.unsentBytes >= c.unsentLimit() {
 		return false
 	}
 	return c.unended == 0 || call.api.Overlap && c.unreleased == 0
@@ -150,6 +153,7 @@ func (c *Conn) enqueue(call *Call) {
 	if c.unstarted == nil {
 		c.unstarted = call
 	}
+	c.spoke.Store(!c.isStranger())
 	c.calls++
 	c.heldBytes += call.sizeBytes
 }
@@ -188,6 +192,9 @@ func (c *Conn) handle(call *Call, frame []byte) (level slog.Level, err error) {
 			err = fmt.Errorf("panic in %s: %v\n%s", wire.APIName(call.key), cause, debug.Stack())
 		}
 	}()
+	if call.elements > c.hub.maxElements {
+		return slog.LevelWarn, wire.TooManyElements(call.key, c.hub.maxElements)
+	}
 	header, req, err := call.decode(frame)
 	if err != nil {
 		return slog.LevelWarn, err

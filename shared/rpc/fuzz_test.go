@@ -35,7 +35,7 @@ func converse(t *testing.T, input []byte, chunkBytes int) []byte {
 	}
 	link.conn.EndInput()
 	hub.open.Wait()
-	if hub.bulk.freeBytes != defaultQueuedMaxBytes || hub.reserved.freeBytes != reservedBytes {
+	if hub.bulk.freeBytes != defaultQueuedMaxBytes || hub.reserved.freeBytes != hub.reserved.sizeBytes {
 		t.Errorf("budgets left at %d and %d", hub.bulk.freeBytes, hub.reserved.freeBytes)
 	}
 	return link.written

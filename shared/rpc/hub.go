@@ -2,14 +2,15 @@ package rpc
 
 import (
 	"cmp"
-	"context"
+	"container/list"
 	"errors"
-	"fmt"
 	"log/slog"
 	"maps"
 	"net"
+	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/klamm-mq/klamm/shared/wire"
@@ -17,12 +18,11 @@ import (
 
 const (
 	defaultQueuedMaxBytes = 256 << 20
-	// The budget of all APIs that are not Bulk.
-	reservedBytes = 32 << 20
+	// Budgets follow the memory limit up to this.
+	ceilingMemoryBytes = 2 << 30
 	// How long Close waits for peers to take their replies.
-	closeTimeout       = time.Second
-	acceptRetryDelay   = 20 * time.Millisecond
-	refusalLogInterval = 10 * time.Second
+	closeTimeout     = time.Second
+	acceptRetryDelay = 20 * time.Millisecond
 )
 
 // ServerOptions configures a server. Zero or a negative number chooses the default.
@@ -39,11 +39,13 @@ type ServerOptions struct {
 	SendBufferBytes, ReceiveBufferBytes int
 	// MaxIdle is connections.max.idle.ms, by default unlimited. Waiting for a reply is not being idle.
 	MaxIdle time.Duration
-	// MaxConnections and MaxConnectionsPerIP are max.connections and max.connections.per.ip, by default
-	// unlimited. A connection beyond either is closed at once.
-	MaxConnections, MaxConnectionsPerIP int
-	// ExemptListener names a listener that MaxConnections does not refuse, so that clients on other
-	// listeners cannot lock out replication.
+	// KeepIdle applies MaxIdle only to connections that have never sent a request.
+	KeepIdle bool
+	// MemoryBytes is the process's memory limit, which the budgets other than QueuedMaxBytes follow.
+	MemoryBytes int64
+	Connections ConnectionLimits
+	// ExemptListener names the listener of other nodes. Connections.Total does not refuse it and it has a budget
+	// of its own, so that clients on other listeners cannot lock out replication.
 	ExemptListener string
 	// Security has, by name, the listeners that are not plain text.
 	Security map[string]*Security
@@ -51,35 +53,47 @@ type ServerOptions struct {
 
 // Hub accepts the connections of one server and holds what they share. Only drivers use it.
 type Hub struct {
-	table          *Table
-	options        ServerOptions
-	started        time.Time
-	bulk, reserved budget
+	table   *Table
+	options ServerOptions
+	started time.Time
+
+	// Frames draw on bulk if their API is Bulk, else on protected if their listener is exempt, else on reserved.
+	bulk, reserved, protected budget
+	maxElements               int
+	maxBufferedBytes          int64
+	bufferedBytes             atomic.Int64 // what connections hold outside those budgets
+	shedding, pacing          atomic.Bool
+	logged                    logWindows
 
 	listeners []net.Listener
 	accepting sync.WaitGroup
 	open      sync.WaitGroup
+	closing   chan struct{}
 	closeOnce sync.Once
 
-	mu          sync.Mutex
-	conns       map[*Conn]struct{}
-	connsByHost map[string]int
-	lastRefusal time.Time
+	mu sync.Mutex
+	admissions
 }
 
 // NewHub returns a hub that serves t.
 func NewHub(t *Table, o ServerOptions) *Hub {
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	o.MaxRequestBytes = cmp.Or(max(o.MaxRequestBytes, 0), wire.DefaultMaxFrameBytes)
-	return &Hub{
-		table:       t,
-		options:     o,
-		started:     time.Now(),
-		bulk:        budget{freeBytes: cmp.Or(max(o.QueuedMaxBytes, 0), defaultQueuedMaxBytes)},
-		reserved:    budget{freeBytes: reservedBytes},
-		conns:       map[*Conn]struct{}{},
-		connsByHost: map[string]int{},
+	memoryBytes := min(cmp.Or(max(o.MemoryBytes, 0), ceilingMemoryBytes), ceilingMemoryBytes)
+	h := &Hub{
+		table: t, options: o, started: time.Now(), closing: make(chan struct{}),
+		maxElements:      int(min(memoryBytes/8/elementBytes, wire.MaxElements)),
+		maxBufferedBytes: memoryBytes / 4,
+		logged:           logWindows{byLimit: map[string]logWindow{}},
+		admissions: admissions{
+			limits: o.Connections, conns: map[*Conn]*list.Element{},
+			byAddress: map[netip.Addr]int{}, byListener: map[string]int{},
+		},
 	}
+	h.bulk.open(cmp.Or(max(o.QueuedMaxBytes, 0), defaultQueuedMaxBytes), h.watchPace)
+	h.reserved.open(int(memoryBytes/8), h.watchPace)
+	h.protected.open(int(memoryBytes/8), h.watchPace)
+	return h
 }
 
 // Listen takes ownership of l and accepts from it in the background. It must not be called during or
@@ -95,7 +109,8 @@ func (h *Hub) Listen(l net.Listener, name string, newLink func(net.Conn, *Conn) 
 				return
 			case err != nil:
 				// Usually the process is out of descriptors, which passes.
-				h.logRefusal("cannot accept connections; retrying", &Session{Listener: name}, err)
+				h.log(slog.LevelWarn, "cannot accept connections; retrying", &Session{Listener: name},
+					wire.Exceeded("descriptors", "%v", err))
 				time.Sleep(acceptRetryDelay)
 			default:
 				h.serve(socket, name, newLink)
@@ -112,6 +127,7 @@ func (h *Hub) Close() {
 			_ = l.Close() // fails only when its creator has closed it already
 		}
 		h.accepting.Wait()
+		close(h.closing)
 		h.shutdown(false)
 		force := time.AfterFunc(closeTimeout, func() { h.shutdown(true) })
 		h.open.Wait()
@@ -119,11 +135,14 @@ func (h *Hub) Close() {
 	})
 }
 
-func (h *Hub) shutdown(force bool) {
+func (h *Hub) connections() []*Conn {
 	h.mu.Lock()
-	conns := slices.Collect(maps.Keys(h.conns))
-	h.mu.Unlock()
-	for _, c := range conns {
+	defer h.mu.Unlock()
+	return slices.Collect(maps.Keys(h.conns))
+}
+
+func (h *Hub) shutdown(force bool) {
+	for _, c := range h.connections() {
 		c.shutdown(force)
 	}
 }
@@ -137,10 +156,10 @@ func (h *Hub) serve(socket net.Conn, listener string, newLink func(net.Conn, *Co
 	}}
 	err := h.sizeBuffers(socket)
 	if err == nil {
-		err = h.add(c)
+		err = h.admit(c)
 	}
 	if err != nil {
-		h.logRefusal("refusing connections", &c.session, err)
+		h.log(slog.LevelWarn, "refusing connections", &c.session, err)
 		_ = socket.Close()
 		return
 	}
@@ -165,63 +184,12 @@ func (h *Hub) sizeBuffers(socket net.Conn) (err error) {
 	return err
 }
 
-func (h *Hub) add(c *Conn) error {
-	host, o := c.host(), &h.options
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if o.MaxConnections > 0 && len(h.conns) >= o.MaxConnections && c.session.Listener != o.ExemptListener {
-		return fmt.Errorf("max.connections (%d) is reached", o.MaxConnections)
-	}
-	if o.MaxConnectionsPerIP > 0 && h.connsByHost[host] >= o.MaxConnectionsPerIP {
-		return fmt.Errorf("max.connections.per.ip (%d) is reached", o.MaxConnectionsPerIP)
-	}
-	h.conns[c] = struct{}{}
-	h.connsByHost[host]++
-	h.open.Add(1)
-	h.table.stats.countConnection(1)
-	return nil
-}
-
-func (h *Hub) remove(c *Conn) {
-	host := c.host()
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	delete(h.conns, c)
-	h.table.stats.countConnection(-1)
-	if h.connsByHost[host]--; h.connsByHost[host] == 0 {
-		delete(h.connsByHost, host)
-	}
-}
-
-func (c *Conn) host() string {
-	host, _, _ := net.SplitHostPort(c.session.RemoteAddr.String())
-	return host
-}
-
-func (h *Hub) budgetFor(api *API) *budget {
-	if api.Bulk {
+func (h *Hub) budgetFor(api *API, listener string) *budget {
+	switch {
+	case api.Bulk:
 		return &h.bulk
+	case listener == h.options.ExemptListener:
+		return &h.protected
 	}
 	return &h.reserved
-}
-
-// logRefusal is throttled because refused clients redial in a loop.
-func (h *Hub) logRefusal(message string, s *Session, cause error) {
-	h.mu.Lock()
-	due := time.Since(h.lastRefusal) >= refusalLogInterval
-	if due {
-		h.lastRefusal = time.Now()
-	}
-	h.mu.Unlock()
-	if due {
-		h.log(slog.LevelWarn, message, s, cause)
-	}
-}
-
-func (h *Hub) log(level slog.Level, message string, s *Session, cause error) {
-	attrs := []slog.Attr{slog.String("listener", s.Listener)}
-	if s.RemoteAddr != nil {
-		attrs = append(attrs, slog.String("peer", s.RemoteAddr.String()))
-	}
-	h.options.Logger.LogAttrs(context.Background(), level, message, append(attrs, slog.Any("cause", cause))...)
 }

@@ -61,7 +61,7 @@ func (c *Conn) take(data []byte, more io.Reader) {
 
 // readOnOrPause must be the last step of Feed, since another reader may start as soon as it has paused.
 func (c *Conn) readOnOrPause() (keepReading bool) {
-	c.paused = c.inputEnded || len(c.in.stash) >= readAheadBytes
+	c.paused = c.inputEnded || len(c.in.stash) >= readAheadBytes || len(c.in.stash) > 0 && c.hub.isTight()
 	return !c.paused
 }
 
@@ -96,8 +96,10 @@ func (c *Conn) ingest(data []byte) (rest []byte) {
 			return data
 		}
 		n := copy(room, data)
+		if !c.filled(n) {
+			return data[n-1:]
+		}
 		data = data[n:]
-		c.filled(n)
 	}
 	return nil
 }
@@ -118,7 +120,8 @@ func (c *Conn) beginFrame() error {
 		return fmt.Errorf("a frame of %d bytes cannot hold a request", sizeBytes)
 	}
 	if limit := c.hub.options.MaxRequestBytes; sizeBytes > limit {
-		return fmt.Errorf("a frame of %d bytes exceeds socket.request.max.bytes (%d)", sizeBytes, limit)
+		return wire.Exceeded("frame_bytes", "a frame of %d bytes exceeds socket.request.max.bytes (%d)",
+			sizeBytes, limit)
 	}
 	if in.prefixLen < len(in.prefix) {
 		return nil
@@ -157,7 +160,7 @@ func (c *Conn) reserve(arrivedBytes int) []byte {
 	roomBytes := frameRoom(call.sizeBytes, len(have)+arrivedBytes)
 	if roomBytes > smallFrameBytes {
 		if call.claim == nil {
-			call.claim = &claim{budget: c.budgetFor(call.api), owner: call}
+			call.claim = &claim{budget: c.budgetFor(call.api), owner: call, large: call.sizeBytes > largeFrameBytes}
 		}
 		if in.starved = !call.claim.grow(roomBytes); in.starved {
 			return nil
@@ -184,14 +187,21 @@ func frameRoom(sizeBytes, receivedBytes int) int {
 
 func (call *Call) granted() { call.conn.link.Wake() }
 
-// filled records that n bytes were put into what reserve returned.
-func (c *Conn) filled(n int) {
+// filled records that n bytes were put into what reserve returned. If they complete a frame that has to wait
+// for its budget, it does not take the last of them, and returns false.
+func (c *Conn) filled(n int) (taken bool) {
 	call := c.in.partial
 	call.frame.B = call.frame.B[:len(call.frame.B)+n]
-	if len(call.frame.B) == call.sizeBytes {
-		c.in.partial = nil
-		c.enqueue(call)
+	if len(call.frame.B) < call.sizeBytes {
+		return true
 	}
+	if !c.payForElements(call) {
+		call.frame.B = call.frame.B[:call.sizeBytes-1]
+		return false
+	}
+	c.in.partial = nil
+	c.enqueue(call)
+	return true
 }
 
 func (c *Conn) readDirect(socket io.Reader) {
@@ -210,7 +220,10 @@ func (c *Conn) readDirect(socket io.Reader) {
 		if n == 0 || c.in.partial != call {
 			return
 		}
-		c.filled(n)
+		if !c.filled(n) {
+			c.in.stash = append(c.in.stash, room[n-1])
+			return
+		}
 		total += n
 	}
 }
@@ -229,7 +242,8 @@ func (c *Conn) ingestStash() (progressed bool) {
 
 // A stranger's next frame waits, because the answer to this one decides how it is read.
 func (c *Conn) hasRoom() bool {
-	return c.calls < maxCalls && c.heldBytes < maxHeldBytes && (c.calls == 0 || !c.isStranger())
+	return c.calls < maxCalls && c.heldBytes < maxHeldBytes && (c.calls == 0 || !c.isStranger()) &&
+		!c.holdsBackFrames()
 }
 
 // A starved frame is woken by its budget instead.

@@ -19,6 +19,8 @@ const (
 	// A smaller range is cheaper to copy into a shared write than to send with a system call of its own.
 	minSendfileBytes = 32 << 10
 	maxStagedBytes   = 256 << 10
+	// The staging buffer while memory is tight.
+	tightStagedBytes = 16 << 10
 )
 
 // output is the batch of replies being written. Bytes and small ranges are gathered in a staging buffer;
@@ -26,6 +28,8 @@ const (
 type output struct {
 	first, last      *Body
 	count, sizeBytes int // of the whole batch
+	memoryBytes      int // likewise
+	copiedBytes      int // how much of it goes through the staging buffer, if the link has SendFile
 
 	// How much of first has been staged or sent: bytes of header and B, whole splices, bytes of the next.
 	headerAt, bodyAt, spliceAt, fileAt int
@@ -41,6 +45,10 @@ type output struct {
 func (c *Conn) flush(quotaBytes *int) {
 	for !c.flushing && c.collect() {
 		c.flushing = true
+		c.usage.stagingBytes = c.out.open(c.hub.isTight())
+		if c.tls != nil {
+			c.usage.stagingBytes *= 2 // for its ciphertext
+		}
 		c.mu.Unlock()
 		err := c.write(quotaBytes)
 		c.mu.Lock()
@@ -90,6 +98,8 @@ func (c *Conn) flushed(err error) {
 	c.flushing = false
 	c.calls -= c.out.count
 	c.unsentBytes -= c.out.sizeBytes
+	c.usage.replyBytes -= c.out.memoryBytes
+	c.usage.stagingBytes = 0
 	c.out.reset()
 	if err == nil {
 		return
@@ -111,9 +121,6 @@ func isDisconnect(err error) bool {
 // write sends c.out until it is empty or something stops it. It runs without c.mu.
 func (c *Conn) write(quotaBytes *int) error {
 	o := &c.out
-	if o.staged == nil {
-		o.staged = wire.GetBuffer(min(o.sizeBytes, maxStagedBytes))
-	}
 	for o.first != nil || o.stagedAt < len(o.staged.B) {
 		var n int
 		var err error
@@ -148,6 +155,24 @@ func (o *output) add(body *Body) {
 	o.last = body
 	o.count++
 	o.sizeBytes += body.sizeBytes
+	o.memoryBytes += body.memoryBytes()
+	o.copiedBytes += body.sizeBytes
+	for _, s := range body.splices {
+		if s.file.Len() >= minSendfileBytes && !o.copyFiles {
+			o.copiedBytes -= s.file.Len()
+		}
+	}
+}
+
+// open takes a staging buffer for the batch, and returns its size.
+func (o *output) open(tight bool) (sizeBytes int) {
+	// A range may turn out to need copying after all, and must not crawl through a tiny buffer then.
+	sizeBytes = min(max(o.copiedBytes, tightStagedBytes), o.sizeBytes, maxStagedBytes)
+	if tight {
+		sizeBytes = min(sizeBytes, tightStagedBytes)
+	}
+	o.staged = wire.GetBuffer(sizeBytes)
+	return cap(o.staged.B)
 }
 
 // stage refills the staging buffer, up to the next range that goes by SendFile.

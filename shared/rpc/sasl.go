@@ -52,7 +52,7 @@ func (c *Conn) budgetFor(api *API) *budget {
 	if c.isStranger() {
 		return &c.login.security.strangers
 	}
-	return c.hub.budgetFor(api)
+	return c.hub.budgetFor(api, c.session.Listener)
 }
 
 // beginStrangersFrame is beginFrame before authentication, once the frame's size is known. It returns false
@@ -60,7 +60,8 @@ func (c *Conn) budgetFor(api *API) *budget {
 func (c *Conn) beginStrangersFrame(sizeBytes int) (begun bool, err error) {
 	in, l := &c.in, c.login
 	if limit := l.security.MaxTokenBytes; sizeBytes > limit {
-		return false, fmt.Errorf("a frame of %d bytes before authentication exceeds sasl.server.max.receive.size (%d)",
+		return false, wire.Exceeded("unauthenticated_bytes",
+			"a frame of %d bytes before authentication exceeds sasl.server.max.receive.size (%d)",
 			sizeBytes, limit)
 	}
 	if !l.bare {

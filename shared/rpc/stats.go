@@ -24,6 +24,8 @@ const errorCodeLimit = 192
 type Stats struct {
 	Connections atomic.Int64
 	APIs        map[kmsg.Key]*APIStats
+
+	refusals refusalCounts
 }
 
 // APIStats counts the calls of one API.

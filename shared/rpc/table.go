@@ -19,7 +19,7 @@ import (
 	"github.com/klamm-mq/klamm/shared/wire"
 )
 
-// Decoding can take 40 times the size of a frame, so APIs that carry no records get small ones.
+// APIs that carry no records get small frames.
 const defaultAPIMaxBytes = 4 << 20
 
 // API describes one kind of request and handles it.
@@ -106,7 +106,7 @@ func (t *Table) lookup(key, version int16, sizeBytes int) (*API, error) {
 		return nil, fmt.Errorf("%s version %d is not supported; use a client that speaks %d to %d",
 			wire.APIName(key), version, api.MinVersion, api.MaxVersion)
 	case sizeBytes > api.MaxBytes:
-		return nil, fmt.Errorf("%s request of %d bytes exceeds that API's limit of %d; split it",
+		return nil, wire.Exceeded("request_bytes", "%s request of %d bytes exceeds that API's limit of %d; split it",
 			wire.APIName(key), sizeBytes, api.MaxBytes)
 	}
 	return api, nil

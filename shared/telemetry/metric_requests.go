@@ -16,6 +16,8 @@ var (
 		name: "klamm_request_duration_seconds", labels: []string{"role", "api"},
 		help: "Time from the start of a request's handling until its reply was ready.",
 	}
+	limitRefusals = Counter("klamm_limit_refusals_total",
+		"Requests refused and connections closed because of a limit.", "role", "limit")
 	requestErrors = Counter("klamm_request_errors_total",
 		"Error codes in replies, one for each partition or other item that has one.", "role", "api", "error")
 )
@@ -32,6 +34,9 @@ func (a *Admin) MeasureRequests(role string, table *rpc.Table) {
 	}
 	a.Collect(role+"_requests", func(_ context.Context, s *Samples) {
 		s.Add(connections, stats.Connections.Load(), role)
+		for limit, count := range stats.Refusals() {
+			s.Add(limitRefusals, count, role, limit)
+		}
 		for key, api := range stats.APIs {
 			s.addDurations(api, bounds, role, key.Name())
 			s.addErrors(api, role, key.Name())

@@ -54,10 +54,8 @@ func DecodeRequest(req kmsg.Request, version int16, rest []byte) error {
 			return err
 		}
 	}
-	if produce, ok := req.(*kmsg.ProduceRequest); ok {
-		if err := checkProduceElements(produce, rest); err != nil {
-			return err
-		}
+	if err := checkElements(req, rest); err != nil {
+		return err
 	}
 	if err := req.ReadFrom(rest); err != nil {
 		return fmt.Errorf("malformed %s v%d request: %w", APIName(req.Key()), version, err)

@@ -74,7 +74,7 @@ func TestHeaderTagsAreSkippedUnlessTheyOverrunTheFrame(t *testing.T) {
 func TestProduceIsLimitedInElementsAndNotInBytes(t *testing.T) {
 	type topics = []kmsg.ProduceRequestTopic
 	type partitions = []kmsg.ProduceRequestTopicPartition
-	crowd, large := make(partitions, 100_000), partitions{{Records: bytes.Repeat([]byte{0x7f}, 1<<20)}}
+	crowd, large := make(partitions, 200_000), partitions{{Records: bytes.Repeat([]byte{0x7f}, 1<<20)}}
 	for _, version := range []int16{3, 9, 13} {
 		for _, c := range []struct {
 			topics  topics
@@ -82,7 +82,7 @@ func TestProduceIsLimitedInElementsAndNotInBytes(t *testing.T) {
 		}{
 			{topics{{Topic: "a", Partitions: large}, {Topic: "b", Partitions: crowd}}, false},
 			{topics{{Partitions: large}, {Partitions: crowd}, {Partitions: crowd}, {Partitions: crowd}}, true},
-			{make(topics, 300_000), true},
+			{make(topics, 600_000), true},
 		} {
 			req := &kmsg.ProduceRequest{Version: version, TransactionID: kmsg.StringPtr("txn"), Topics: c.topics}
 			_, _, err := decodeRequest(wire.AppendRequest(nil, req, 1, ""))

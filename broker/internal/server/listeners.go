@@ -34,8 +34,9 @@ func (s *Server) serve() (err error) {
 		Logger:          s.logger,
 		MaxRequestBytes: cfg.SocketRequestMaxBytes, QueuedMaxBytes: int(cfg.QueuedMaxRequestBytes),
 		SendBufferBytes: cfg.SocketSendBufferBytes, ReceiveBufferBytes: cfg.SocketReceiveBufferBytes,
-		MaxIdle:        cfg.ConnectionsMaxIdle,
-		MaxConnections: cfg.MaxConnections, MaxConnectionsPerIP: cfg.MaxConnectionsPerIP,
+		MaxIdle:     cfg.ConnectionsMaxIdle,
+		MemoryBytes: cfg.MemoryLimitBytes,
+		Connections: rpc.ConnectionLimits{Total: cfg.MaxConnections, PerAddress: cfg.MaxConnectionsPerIP},
 	}
 	if len(s.listeners) > 1 {
 		limits.ExemptListener = cfg.InterBrokerListener

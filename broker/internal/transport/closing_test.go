@@ -73,7 +73,7 @@ func TestLateReplyNeverReachesTheNextConnection(t *testing.T) {
 	onBothDrivers(t, func(t *testing.T, d driver) {
 		s, calls := d.park(t, rpc.ServerOptions{})
 		var stale *rpc.Call
-		for i := range 200 {
+		for i := range 100 { // no more are logged
 			p := s.dial()
 			p.send(produce(i, nil), produce(-1, nil), produce(-2, nil))
 			own := await(t, calls)
@@ -162,8 +162,8 @@ func TestIdleConnectionIsClosedQuietly(t *testing.T) {
 func TestConnectionsBeyondALimitAreRefused(t *testing.T) {
 	onBothDrivers(t, func(t *testing.T, d driver) {
 		for cause, o := range map[string]rpc.ServerOptions{
-			"max.connections (1)":        {MaxConnections: 1},
-			"max.connections.per.ip (1)": {MaxConnections: 1, ExemptListener: "TEST", MaxConnectionsPerIP: 1},
+			"max.connections (1)":        {Connections: rpc.ConnectionLimits{Total: 1}},
+			"max.connections.per.ip (1)": {Connections: rpc.ConnectionLimits{Total: 1, PerAddress: 1}, ExemptListener: "TEST"},
 		} {
 			s := d.serve(t, o, answer)
 			first := s.dial()

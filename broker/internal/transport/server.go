@@ -76,6 +76,9 @@ func (s *Server) Close() {
 	})
 }
 
+// SetConnectionLimits applies to connections that arrive from now on.
+func (s *Server) SetConnectionLimits(limits rpc.ConnectionLimits) { s.hub.SetConnectionLimits(limits) }
+
 func (s *Server) newSocket(accepted net.Conn, c *rpc.Conn) rpc.Link {
 	l := s.loops[s.accepted.Add(1)%uint64(len(s.loops))]
 	return &socket{loop: l, conn: c, accepted: accepted, fd: -1}
