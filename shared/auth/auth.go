@@ -15,6 +15,10 @@ type Action struct {
 	Operation kmsg.ACLOperation
 	Resource  kmsg.ACLResourceType
 	Name      string
+	// AnyName asks, in place of Name, whether there is any resource of the type on which the caller may do it.
+	AnyName bool
+	// Quiet keeps a denial out of the log and the count: the caller did not ask for this very thing.
+	Quiet bool
 }
 
 // ClusterName is the name of the only resource of the cluster type.

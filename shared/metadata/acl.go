@@ -99,19 +99,10 @@ func (im *Image) HasACL(acl ACL) bool {
 
 // ACLs yields every ACL. Those of one pattern come together.
 func (im *Image) ACLs() iter.Seq[ACL] {
-	return func(yield func(ACL) bool) {
-		for names := range im.acls.values() {
-			for principals := range names.values() {
-				for list := range principals.values() {
-					for _, acl := range list.sorted {
-						if !yield(acl) {
-							return
-						}
-					}
-				}
-			}
-		}
-	}
+	return im.FindACLs(&ACLFilter{
+		ResourceType: kmsg.ACLResourceTypeAny, ResourcePatternType: kmsg.ACLResourcePatternTypeAny,
+		Operation: kmsg.ACLOperationAny, PermissionType: kmsg.ACLPermissionTypeAny,
+	})
 }
 
 // ACLsOf yields the ACLs on one type of resource that spell their principal exactly so.

@@ -3,9 +3,17 @@ package metadata
 import (
 	"bytes"
 	"cmp"
+	"crypto/hmac"
+	"crypto/sha256"
+	"crypto/sha512"
 	"errors"
+	"hash"
 	"iter"
 	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/klamm-mq/klamm/shared/wire"
 )
 
 // ScramMechanism is Kafka's number for a SCRAM mechanism.
@@ -17,11 +25,63 @@ const (
 	ScramSHA512 ScramMechanism = 2
 )
 
+// Kafka's bounds on the iterations of a credential.
+const (
+	MinScramIterations = 4096
+	MaxScramIterations = 16384
+)
+
+const maxSaltBytes = 1024
+
+// Check refuses a number that is no mechanism.
+func (m ScramMechanism) Check() error {
+	if m != ScramSHA256 && m != ScramSHA512 {
+		return wire.Refusal(kerr.UnsupportedSaslMechanism, "%d is not a SCRAM mechanism", m)
+	}
+	return nil
+}
+
+// NewHash returns the mechanism's hash function.
+func (m ScramMechanism) NewHash() hash.Hash {
+	if m == ScramSHA512 {
+		return sha512.New()
+	}
+	return sha256.New()
+}
+
 // ScramCredential is what a server needs to check a password (RFC 5802). It does not reveal the password.
 type ScramCredential struct {
 	Mechanism                  ScramMechanism
 	Iterations                 int32
 	Salt, StoredKey, ServerKey []byte
+}
+
+// NewScramCredential derives a credential from a salted password, which is not kept: it would be enough to log in.
+func NewScramCredential(m ScramMechanism, iterations int32, salt, saltedPassword []byte) (ScramCredential, error) {
+	var err error
+	switch {
+	case m.Check() != nil:
+		err = m.Check()
+	case iterations < MinScramIterations || iterations > MaxScramIterations:
+		err = wire.Refusal(kerr.UnacceptableCredential, "the iterations must be from %d to %d",
+			MinScramIterations, MaxScramIterations)
+	case len(salt) == 0 || len(salt) > maxSaltBytes:
+		err = wire.Refusal(kerr.UnacceptableCredential, "the salt must have from 1 to %d bytes", maxSaltBytes)
+	case len(saltedPassword) != m.NewHash().Size():
+		err = wire.Refusal(kerr.UnacceptableCredential, "the salted password must have %d bytes for this mechanism",
+			m.NewHash().Size())
+	}
+	if err != nil {
+		return ScramCredential{}, err
+	}
+	key := func(label string) []byte {
+		mac := hmac.New(m.NewHash, saltedPassword)
+		mac.Write([]byte(label))
+		return mac.Sum(nil)
+	}
+	stored := m.NewHash()
+	stored.Write(key("Client Key"))
+	return ScramCredential{m, iterations, salt, stored.Sum(nil), key("Server Key")}, nil
 }
 
 // ScramUser is a user with at least one credential. As a record it replaces all of the user's credentials, and
