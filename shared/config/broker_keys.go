@@ -67,6 +67,7 @@ var honouredBrokerKeys = []section{
 		{"inter.broker.listener.name", anyString, null,
 			"The listener that followers fetch from. Unset: PLAINTEXT, or the broker's only listener."},
 	}},
+	{"Authorization", authorizationKeys},
 	{"Connections", []row{
 		{"socket.send.buffer.bytes", intFrom(-1), "102400",
 			"Send buffer of each socket. -1 leaves it to the operating system."},
@@ -211,8 +212,6 @@ const (
 
 var refusedBrokerKeys = []row{
 	{"alter.config.policy.class.name", anyClass, null, noPlugins},
-	{"authorizer.class.name", anyString, "",
-		"Klamm has no ACLs yet, so every client may do everything; remove the key if that is acceptable"},
 	{"config.providers", anyList, "",
 		"Klamm does not resolve ${provider:...} references; pass such values as KAFKA_* variables"},
 	{"cordoned.log.dirs", anyList, "",

@@ -12,6 +12,8 @@ import (
 	"maps"
 	"math"
 	"time"
+
+	"github.com/klamm-mq/klamm/shared/metadata"
 )
 
 // Never is the value of a duration setting too long for time.Duration, such as the default of flush.ms.
@@ -112,6 +114,9 @@ type Config struct {
 
 	Tracing Tracing
 
+	Authorization     Authorization
+	InitialScramUsers []metadata.ScramUser // Only on a controller.
+
 	values values
 }
 
@@ -127,6 +132,7 @@ func (b *builder) build() (*Config, error) {
 	b.resolveDirs(c)
 	b.resolveMemory(c)
 	b.resolveTracing(c)
+	b.resolveAuthorization(c)
 	c.read()
 	b.checkRelations()
 	if err := b.err(); err != nil {

@@ -201,7 +201,7 @@ func TestBadValuesAreRefusedWithTheirKey(t *testing.T) {
 		"broker.heartbeat.interval.ms=4000":   "must not exceed broker.session.timeout.ms (3000)",
 		"group.max.session.timeout.ms=5000":   "group.min.session.timeout.ms (6000) must not exceed",
 
-		"authorizer.class.name=some.Authorizer":   "no ACLs",
+		"authorizer.class.name=some.Authorizer":   "must be org.apache.kafka.metadata.authorizer.StandardAuthorizer",
 		"create.topic.policy.class.name=a.Policy": "no Java plug-ins",
 		"remote.log.storage.system.enable=TRUE":   "no tiered storage",
 		"security.inter.broker.protocol=SSL":      "no TLS or SASL",
