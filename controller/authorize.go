@@ -45,4 +45,6 @@ func (c *Controller) authorizer() auth.Authorizer {
 	return c.acls
 }
 
-func (c *Controller) gate() api.Gate { return api.Gate{Authorizer: c.authorizer(), Loaded: c.loaded.Load} }
+func (c *Controller) gate() api.Gate {
+	return api.Gate{Authorizer: c.authorizer(), Loaded: c.loaded.Load}
+}

@@ -21,6 +21,7 @@ import (
 
 	"github.com/klamm-mq/klamm/controller/core"
 	"github.com/klamm-mq/klamm/controller/internal/api"
+	"github.com/klamm-mq/klamm/shared/auth"
 	"github.com/klamm-mq/klamm/shared/config"
 	"github.com/klamm-mq/klamm/shared/rpc"
 	"github.com/klamm-mq/klamm/shared/telemetry"
@@ -50,7 +51,9 @@ type Controller struct {
 	servers   []*rpc.Server
 
 	admin  *telemetry.Admin
-	status atomic.Pointer[core.Status] // kept only for admin
+	status atomic.Pointer[core.Status] // as of the last step
+	acls   *auth.ACLs                  // nil if they are off
+	loaded atomic.Bool                 // whether the ACLs apply yet
 
 	stop     chan struct{}
 	stopOnce sync.Once
@@ -108,6 +111,7 @@ func (c *Controller) open(ctx context.Context, cfg *config.Config) error {
 		}
 		c.listeners = append(c.listeners, listener)
 	}
+	c.acls = c.newACLs(cfg)
 	if c.core, err = core.New(c.coreOptions(cfg), stored); err != nil {
 		return c.disk.describe(err)
 	}
@@ -132,6 +136,7 @@ func (c *Controller) coreOptions(cfg *config.Config) core.Options {
 		SessionTimeout: cfg.BrokerSessionTimeout, ReturnLeaders: cfg.AutoLeaderRebalance,
 		SnapshotBytes: cfg.MetadataSnapshotBytes,
 		NewID:         newID, Logger: c.log,
+		Authorizer: c.authorizer(), InitialScramUsers: cfg.InitialScramUsers,
 	}
 }
 
@@ -149,7 +154,7 @@ func (c *Controller) serve(cfg *config.Config) {
 	if !cfg.IsBroker { // on a combined node these limits are meant for clients
 		options.Connections = rpc.ConnectionLimits{Total: cfg.MaxConnections, PerAddress: cfg.MaxConnectionsPerIP}
 	}
-	table := c.inbox.Table(cfg.SocketRequestMaxBytes)
+	table := c.inbox.Table(cfg.SocketRequestMaxBytes, c.gate())
 	c.tracer.TraceRequests(table)
 	c.admin.MeasureRequests("controller", table)
 	for i, l := range c.listeners {
@@ -195,9 +200,7 @@ func (c *Controller) step() error {
 			return err
 		}
 	}
-	if c.admin != nil {
-		c.status.Store(new(c.core.Status()))
-	}
+	c.publish()
 	for _, send := range out.Sends {
 		c.peers.Send(send)
 	}

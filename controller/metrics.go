@@ -18,6 +18,7 @@ var (
 		"Partition leaders that this controller has elected.")
 	uncleanElections = telemetry.Counter("klamm_controller_unclean_elections_total",
 		"Those of them that may lack acknowledged records.")
+	denials = telemetry.Counter("klamm_controller_denials_total", "Actions that this controller's authorizer refused.")
 
 	activeBrokers = telemetry.Gauge("klamm_cluster_active_brokers", "Registered brokers that are not fenced.")
 	fencedBrokers = telemetry.Gauge("klamm_cluster_fenced_brokers", "Registered brokers that are down or starting.")
@@ -39,6 +40,7 @@ func (c *Controller) exposeMetrics(cfg *config.Config) {
 		s.Add(index, int64(status.Image.Index()))
 		s.Add(elections, status.Elections)
 		s.Add(uncleanElections, status.UncleanElections)
+		s.Add(denials, c.acls.Denials())
 		if leads { // another voter's image may be old, and a sum over all of them would be wrong
 			sampleCluster(status.Image, s)
 		}

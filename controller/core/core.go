@@ -19,6 +19,7 @@ import (
 
 	"github.com/klamm-mq/klamm/controller/internal/decide"
 	"github.com/klamm-mq/klamm/controller/internal/liveness"
+	"github.com/klamm-mq/klamm/shared/auth"
 	"github.com/klamm-mq/klamm/shared/config"
 	"github.com/klamm-mq/klamm/shared/metadata"
 	"github.com/klamm-mq/klamm/shared/wire"
@@ -49,6 +50,9 @@ type Options struct {
 	SessionTimeout time.Duration
 	ReturnLeaders  bool  // auto.leader.rebalance.enable
 	SnapshotBytes  int64 // of log between snapshots
+
+	Authorizer        auth.Authorizer // for the callers of forwarded requests; nil if ACLs are off
+	InitialScramUsers []metadata.ScramUser
 
 	NewID  func() [16]byte // random; never the same twice, across restarts too
 	Logger *slog.Logger

@@ -1,6 +1,9 @@
 package core
 
 import (
+	"cmp"
+	"strings"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -15,6 +18,10 @@ func (c *Core) openEnvelope(e Event, envelope *kmsg.EnvelopeRequest) {
 	if refusal == nil && principal.ReadFrom(envelope.RequestPrincipal) != nil {
 		refusal = kerr.PrincipalDeserializationFailure
 	}
+	caller := strings.TrimPrefix(principal.Type+":"+principal.Name, ":")
+	if refusal == nil {
+		refusal = c.authorizeForwarded(caller, envelope.ClientHostAddress, req)
+	}
 	if refusal != nil {
 		c.refuse(e, refusal)
 		return
@@ -23,12 +30,17 @@ func (c *Core) openEnvelope(e Event, envelope *kmsg.EnvelopeRequest) {
 		c.reply(e.Call, wrap(req, c.describeQuorum(req), correlationID))
 		return
 	}
-	log, before := c.o.Logger.With("principal", principal.Type+":"+principal.Name), c.lead.proposed
+	log, before := c.o.Logger.With("principal", cmp.Or(caller, "a broker")), c.lead.proposed
 	decision, response := c.decideAdmin(req)
 	c.proposeFor(e.Call, log, decision)
 	c.replyOnCommit(e, wrap(req, response, correlationID))
 	after := c.lead.proposed
-	c.afterCommit(func() { logAdminChanges(log, before, after) })
+	c.afterCommit(func() {
+		logAdminChanges(log, before, after)
+		for _, records := range decision.Batches {
+			logSecurityChanges(log, records)
+		}
+	})
 }
 
 // decideAdmin takes the requests that unwrap admits, except DescribeQuorum.
@@ -52,6 +64,14 @@ func (c *Core) decideAdmin(req kmsg.Request) (decision decide.Decision, response
 		response = c.cluster().ListPartitionReassignments(req)
 	case *kmsg.UnregisterBrokerRequest:
 		decision, response = c.cluster().UnregisterBroker(req)
+	case *kmsg.CreateACLsRequest:
+		decision, response = c.cluster().CreateACLs(req)
+	case *kmsg.DeleteACLsRequest:
+		decision, response = c.cluster().DeleteACLs(req)
+	case *kmsg.AlterUserSCRAMCredentialsRequest:
+		decision, response = c.cluster().AlterScramCredentials(req)
+	case *kmsg.AlterClientQuotasRequest:
+		decision, response = c.cluster().AlterClientQuotas(req)
 	}
 	return decision, response
 }
@@ -64,7 +84,8 @@ func unwrap(data []byte) (_ kmsg.Request, correlationID int32, refusal *kerr.Err
 	switch kmsg.Key(header.Key) {
 	case kmsg.CreateTopics, kmsg.DeleteTopics, kmsg.CreatePartitions, kmsg.ElectLeaders, kmsg.DescribeQuorum,
 		kmsg.AlterConfigs, kmsg.IncrementalAlterConfigs, kmsg.AlterPartitionAssignments,
-		kmsg.ListPartitionReassignments, kmsg.UnregisterBroker:
+		kmsg.ListPartitionReassignments, kmsg.UnregisterBroker,
+		kmsg.CreateACLs, kmsg.DeleteACLs, kmsg.AlterUserSCRAMCredentials, kmsg.AlterClientQuotas:
 	default:
 		return nil, 0, kerr.InvalidRequest
 	}

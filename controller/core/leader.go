@@ -51,6 +51,11 @@ func (c *Core) beginLeading() {
 		c.probation.Returned(broker.ID, c.clock)
 	}
 	c.propose(c.cluster().Resume())
+	seed := c.cluster().SeedScramUsers(c.o.InitialScramUsers)
+	c.propose(seed)
+	if len(seed.Batches) > 0 {
+		c.afterCommit(func() { c.o.Logger.Info("created the initial SCRAM users", "users", len(seed.Batches[0])) })
+	}
 }
 
 func (c *Core) endLeading() {

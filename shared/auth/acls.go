@@ -35,8 +35,13 @@ type ACLs struct {
 // NewACLs returns an authorizer that any goroutine may use.
 func NewACLs(o ACLOptions) *ACLs { return &ACLs{o: o, denials: newDenials(o.Logger)} }
 
-// Denials counts the actions denied so far, apart from the quiet ones.
-func (l *ACLs) Denials() int64 { return l.denials.total.Load() }
+// Denials counts the actions denied so far, apart from the quiet ones. A nil authorizer has denied none.
+func (l *ACLs) Denials() int64 {
+	if l == nil {
+		return 0
+	}
+	return l.denials.total.Load()
+}
 
 // Allows decides an action, and logs a denial unless the action is quiet.
 func (l *ACLs) Allows(a Action) bool {

@@ -6,6 +6,8 @@ import (
 	"net"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/klamm-mq/klamm/shared/metadata"
 )
 
 // Action is one thing that a caller wants to do, in the terms of Kafka's ACLs.
@@ -22,7 +24,7 @@ type Action struct {
 }
 
 // ClusterName is the name of the only resource of the cluster type.
-const ClusterName = "kafka-cluster"
+const ClusterName = metadata.ClusterResource
 
 // An Authorizer decides actions. It is called on event loops, so it must not block.
 type Authorizer interface {

@@ -13,6 +13,9 @@ import (
 // Wildcard, as the literal name or the host of an ACL, matches every name or host.
 const Wildcard = "*"
 
+// ClusterResource is the name of the only resource of the cluster type.
+const ClusterResource = "kafka-cluster"
+
 // LastACLOperation is the highest operation of Kafka's protocol, TWO_PHASE_COMMIT.
 const LastACLOperation kmsg.ACLOperation = 15
 

@@ -13,6 +13,12 @@ const (
 	ConsumerByteRate = "consumer_byte_rate"
 )
 
+// The types of the parts of an entity, as the protocol spells them.
+const (
+	QuotaUser     = "user"
+	QuotaClientID = "client-id"
+)
+
 // QuotaScope says how a quota's entity speaks of users, or of client ids.
 type QuotaScope int8
 
@@ -38,7 +44,18 @@ type ClientQuota struct {
 	Values map[string]float64
 }
 
-func (e QuotaEntity) key() string {
+// Part returns the part of a type, or nil if there is no such type.
+func (e *QuotaEntity) Part(kind string) *QuotaName {
+	switch kind {
+	case QuotaUser:
+		return &e.User
+	case QuotaClientID:
+		return &e.ClientID
+	}
+	return nil
+}
+
+func (e *QuotaEntity) key() string {
 	return string(rune('0'+e.User.Scope)) + strconv.Quote(e.User.Name) +
 		string(rune('0'+e.ClientID.Scope)) + e.ClientID.Name
 }

@@ -32,5 +32,9 @@ func (s *Server) adminAPIs() []rpc.API {
 		serve(kmsg.NewPtrDescribeACLsRequest, 1, 3, s.describeACLs),
 		serve(kmsg.NewPtrCreateACLsRequest, 1, 3, s.createACLs),
 		serve(kmsg.NewPtrDeleteACLsRequest, 1, 3, s.deleteACLs),
+		serve(kmsg.NewPtrDescribeUserSCRAMCredentialsRequest, 0, 0, s.describeScramCredentials),
+		serve(kmsg.NewPtrAlterUserSCRAMCredentialsRequest, 0, 0, s.alterScramCredentials),
+		serve(kmsg.NewPtrDescribeClientQuotasRequest, 0, 1, s.describeClientQuotas),
+		serve(kmsg.NewPtrAlterClientQuotasRequest, 0, 1, s.alterClientQuotas),
 	}
 }

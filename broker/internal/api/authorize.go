@@ -6,6 +6,7 @@ import (
 
 	"github.com/klamm-mq/klamm/shared/auth"
 	"github.com/klamm-mq/klamm/shared/rpc"
+	"github.com/klamm-mq/klamm/shared/wire"
 )
 
 // The operations that apply to each kind of resource, for replies that list those a caller may use.
@@ -22,11 +23,35 @@ var (
 	}
 )
 
-func (s *Server) allowed(call *rpc.Call, op kmsg.ACLOperation, resource kmsg.ACLResourceType, name string) bool {
-	return s.authorizer.Allows(auth.Action{
+func action(call *rpc.Call, op kmsg.ACLOperation, resource kmsg.ACLResourceType, name string) auth.Action {
+	return auth.Action{
 		Principal: call.Session.Principal, From: call.Session.RemoteAddr,
 		Operation: op, Resource: resource, Name: name,
-	})
+	}
+}
+
+// allowed decides what a caller has asked for. A denial is logged and counted.
+func (s *Server) allowed(call *rpc.Call, op kmsg.ACLOperation, resource kmsg.ACLResourceType, name string) bool {
+	return s.authorizer.Allows(action(call, op, resource, name))
+}
+
+// permitted is allowed for filtering a list, or for the first of two rights of which either will do. A denial is
+// nobody's fault then, and leaves no trace.
+func (s *Server) permitted(call *rpc.Call, op kmsg.ACLOperation, resource kmsg.ACLResourceType, name string) bool {
+	a := action(call, op, resource, name)
+	a.Quiet = true
+	return s.authorizer.Allows(a)
+}
+
+func (s *Server) permittedOnCluster(call *rpc.Call, op kmsg.ACLOperation) bool {
+	return s.permitted(call, op, kmsg.ACLResourceTypeCluster, auth.ClusterName)
+}
+
+// mayWriteSomeTopic decides who gets a producer id without a transactional id (KIP-679).
+func (s *Server) mayWriteSomeTopic(call *rpc.Call) bool {
+	a := action(call, kmsg.ACLOperationWrite, kmsg.ACLResourceTypeTopic, "")
+	a.AnyName = true
+	return s.permittedOnCluster(call, kmsg.ACLOperationIdempotentWrite) || s.authorizer.Allows(a)
 }
 
 func (s *Server) allowedOnTopic(call *rpc.Call, op kmsg.ACLOperation, topic string) bool {
@@ -50,9 +75,40 @@ func (s *Server) authorizedOperations(
 	call *rpc.Call, ops []kmsg.ACLOperation, resource kmsg.ACLResourceType, name string,
 ) (bits int32) {
 	for _, op := range ops {
-		if s.allowed(call, op, resource, name) {
+		if s.permitted(call, op, resource, name) {
 			bits |= 1 << op
 		}
 	}
 	return bits
+}
+
+// authorizedOnCluster is authorizedOperations for the cluster, which only those who may describe it are told.
+func (s *Server) authorizedOnCluster(call *rpc.Call) int32 {
+	if !s.permittedOnCluster(call, kmsg.ACLOperationDescribe) {
+		return 0
+	}
+	return s.authorizedOperations(call, clusterOperations, kmsg.ACLResourceTypeCluster, auth.ClusterName)
+}
+
+// screenTopics returns the items about topics that are allowed, and refuses each other topic once.
+func screenTopics[T any](
+	items []T, topicOf func(T) string, allowed func(topic string) bool, refuse func(topic string, err error),
+) (passed []T) {
+	var denied []string
+	mentions := map[string]int{}
+	for _, item := range items {
+		if topic := topicOf(item); allowed(topic) {
+			passed = append(passed, item)
+		} else if mentions[topic]++; mentions[topic] == 1 {
+			denied = append(denied, topic)
+		}
+	}
+	for _, topic := range denied {
+		if mentions[topic] > 1 { // Kafka notices that first
+			refuse(topic, wire.Refusal(kerr.InvalidRequest, "the request names this topic more than once"))
+		} else {
+			refuse(topic, kerr.TopicAuthorizationFailed)
+		}
+	}
+	return passed
 }

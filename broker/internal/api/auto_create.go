@@ -29,7 +29,9 @@ func (s *Server) createMissing(ctx context.Context, call *rpc.Call, refs []topic
 	var names []string
 	for _, ref := range refs {
 		if !ref.byID && ref.in(s.image()) == nil && ref.name != transactionsTopic &&
-			metadata.ValidateTopicName(ref.name) == nil && s.mayCreate(call, ref.name) {
+			metadata.ValidateTopicName(ref.name) == nil &&
+			s.permitted(call, kmsg.ACLOperationDescribe, kmsg.ACLResourceTypeTopic, ref.name) &&
+			s.mayCreate(call, ref.name) {
 			names = append(names, ref.name)
 		}
 	}
@@ -39,12 +41,16 @@ func (s *Server) createMissing(ctx context.Context, call *rpc.Call, refs []topic
 }
 
 func (s *Server) mayCreate(call *rpc.Call, topic string) bool {
-	return s.allowedOnCluster(call, kmsg.ACLOperationCreate) || s.allowedOnTopic(call, kmsg.ACLOperationCreate, topic)
+	return s.permittedOnCluster(call, kmsg.ACLOperationCreate) ||
+		s.allowedOnTopic(call, kmsg.ACLOperationCreate, topic)
 }
 
 // autoCreate returns once this broker's image has the topics, or creating them has failed. The reply
 // that the client is waiting for has no room for the cause, so it is logged.
 func (s *Server) autoCreate(ctx context.Context, call *rpc.Call, names ...string) {
+	if len(names) == 1 && isInternal(names[0]) {
+		call = nil // the broker needs the topic, and a client that uses a coordinator need not be allowed to create it
+	}
 	req := kmsg.NewPtrCreateTopicsRequest()
 	req.Version, req.TimeoutMillis = 7, int32(autoCreateTimeout.Milliseconds())
 	for _, name := range names {

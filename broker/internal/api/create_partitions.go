@@ -1,9 +1,8 @@
 package api
 
 import (
-	"slices"
+	"context"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/klamm-mq/klamm/shared/rpc"
@@ -11,21 +10,26 @@ import (
 )
 
 func (s *Server) createPartitions(call *rpc.Call, req *kmsg.CreatePartitionsRequest) {
-	refuse := func(err error) kmsg.Response {
+	s.background(call, func(ctx context.Context) kmsg.Response {
 		resp := kmsg.NewPtrCreatePartitionsResponse()
-		for _, topic := range req.Topics {
+		refuse := func(topic string, err error) {
 			resp.Topics = append(resp.Topics, kmsg.CreatePartitionsResponseTopic{
-				Topic: topic.Topic, ErrorCode: wire.ErrorCode(err), ErrorMessage: message(err),
+				Topic: topic, ErrorCode: wire.ErrorCode(err), ErrorMessage: message(err),
 			})
 		}
+		req.Topics = screenTopics(req.Topics, func(t kmsg.CreatePartitionsRequestTopic) string { return t.Topic },
+			func(topic string) bool { return s.allowedOnTopic(call, kmsg.ACLOperationAlter, topic) }, refuse)
+		if len(req.Topics) == 0 && len(resp.Topics) > 0 {
+			return resp
+		}
+		decided, err := s.askController(ctx, call, req, req.TimeoutMillis)
+		if grown, ok := decided.(*kmsg.CreatePartitionsResponse); ok {
+			resp.Topics = append(resp.Topics, grown.Topics...)
+			return resp
+		}
+		for _, topic := range req.Topics {
+			refuse(topic.Topic, err)
+		}
 		return resp
-	}
-	denied := func(topic kmsg.CreatePartitionsRequestTopic) bool {
-		return !s.allowedOnTopic(call, kmsg.ACLOperationAlter, topic.Topic)
-	}
-	if slices.ContainsFunc(req.Topics, denied) {
-		call.Reply(refuse(kerr.TopicAuthorizationFailed))
-		return
-	}
-	s.forward(call, req.TimeoutMillis, refuse)
+	})
 }

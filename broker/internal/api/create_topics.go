@@ -2,7 +2,6 @@ package api
 
 import (
 	"context"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -13,12 +12,26 @@ import (
 )
 
 func (s *Server) createTopics(call *rpc.Call, req *kmsg.CreateTopicsRequest) {
-	denied := func(topic kmsg.CreateTopicsRequestTopic) bool { return !s.mayCreate(call, topic.Topic) }
-	if slices.ContainsFunc(req.Topics, denied) {
-		call.Reply(createTopicsFailed(req, kerr.TopicAuthorizationFailed))
-		return
-	}
-	s.background(call, func(ctx context.Context) kmsg.Response { return s.forwardCreateTopics(ctx, call, req) })
+	s.background(call, func(ctx context.Context) kmsg.Response {
+		var denied []kmsg.CreateTopicsResponseTopic
+		req.Topics = screenTopics(req.Topics, func(t kmsg.CreateTopicsRequestTopic) string { return t.Topic },
+			func(topic string) bool { return s.mayCreate(call, topic) },
+			func(topic string, err error) { denied = append(denied, uncreatedTopic(topic, err)) })
+		resp := kmsg.NewPtrCreateTopicsResponse()
+		if len(req.Topics) > 0 || len(denied) == 0 {
+			resp = s.forwardCreateTopics(ctx, call, req)
+		}
+		for i, topic := range resp.Topics {
+			if topic.ErrorCode == 0 &&
+				!s.permitted(call, kmsg.ACLOperationDescribeConfigs, kmsg.ACLResourceTypeTopic, topic.Topic) {
+				bare := uncreatedTopic(topic.Topic, nil)
+				bare.TopicID, bare.ConfigErrorCode = topic.TopicID, kerr.TopicAuthorizationFailed.Code
+				resp.Topics[i] = bare
+			}
+		}
+		resp.Topics = append(resp.Topics, denied...)
+		return resp
+	})
 }
 
 // forwardCreateTopics fills in the defaults that this broker's own configuration sets. Any others are
@@ -73,10 +86,14 @@ func (s *Server) effectiveConfigs(
 func createTopicsFailed(req *kmsg.CreateTopicsRequest, err error) *kmsg.CreateTopicsResponse {
 	resp := kmsg.NewPtrCreateTopicsResponse()
 	for _, topic := range req.Topics {
-		out := kmsg.NewCreateTopicsResponseTopic()
-		out.Topic, out.ErrorCode, out.ErrorMessage = topic.Topic, wire.ErrorCode(err), message(err)
-		out.Configs = []kmsg.CreateTopicsResponseTopicConfig{}
-		resp.Topics = append(resp.Topics, out)
+		resp.Topics = append(resp.Topics, uncreatedTopic(topic.Topic, err))
 	}
 	return resp
+}
+
+func uncreatedTopic(name string, err error) kmsg.CreateTopicsResponseTopic {
+	out := kmsg.NewCreateTopicsResponseTopic()
+	out.Topic, out.ErrorCode, out.ErrorMessage = name, wire.ErrorCode(err), message(err)
+	out.Configs = []kmsg.CreateTopicsResponseTopicConfig{}
+	return out
 }

@@ -4,7 +4,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/klamm-mq/klamm/shared/auth"
 	"github.com/klamm-mq/klamm/shared/rpc"
 )
 
@@ -34,7 +33,6 @@ func (s *Server) describeCluster(call *rpc.Call, req *kmsg.DescribeClusterReques
 		}
 	}
 	if req.IncludeClusterAuthorizedOperations {
-		resp.ClusterAuthorizedOperations = s.authorizedOperations(
-			call, clusterOperations, kmsg.ACLResourceTypeCluster, auth.ClusterName)
+		resp.ClusterAuthorizedOperations = s.authorizedOnCluster(call)
 	}
 }

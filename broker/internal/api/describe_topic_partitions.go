@@ -54,7 +54,8 @@ func (s *Server) topicsFrom(
 ) (names []string) {
 	if len(req.Topics) == 0 {
 		for topic := range image.Topics() {
-			if topic.Name >= first && s.allowedOnTopic(call, kmsg.ACLOperationDescribe, topic.Name) {
+			if topic.Name >= first &&
+				s.permitted(call, kmsg.ACLOperationDescribe, kmsg.ACLResourceTypeTopic, topic.Name) {
 				names = append(names, topic.Name)
 			}
 		}

@@ -3,12 +3,14 @@ package api
 import (
 	"context"
 	"fmt"
+	"net/netip"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/klamm-mq/klamm/shared/auth"
 	"github.com/klamm-mq/klamm/shared/rpc"
 	"github.com/klamm-mq/klamm/shared/telemetry"
 )
@@ -43,8 +45,8 @@ func (s *Server) forwardForCluster(
 	s.forward(call, timeoutMs, refuse)
 }
 
-// askController has the controller decide a request in the caller's name. When it returns, this
-// broker's image shows the outcome.
+// askController has the controller decide a request in the caller's name or, without a call, in the broker's own.
+// When it returns, this broker's image shows the outcome.
 func (s *Server) askController(
 	ctx context.Context, call *rpc.Call, req kmsg.Request, timeoutMs int32,
 ) (kmsg.Response, error) {
@@ -54,8 +56,11 @@ func (s *Server) askController(
 	timeout := min(max(time.Duration(timeoutMs)*time.Millisecond, minForwardTimeout), maxForwardTimeout)
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
+	if call == nil {
+		return s.controller.Forward(ctx, "", netip.Addr{}, req)
+	}
 	if span := telemetry.SpanOf(call); span.IsValid() {
 		ctx = trace.ContextWithSpanContext(ctx, span)
 	}
-	return s.controller.Forward(ctx, call.Session.Principal, req)
+	return s.controller.Forward(ctx, call.Session.Principal, auth.IP(call.Session.RemoteAddr), req)
 }

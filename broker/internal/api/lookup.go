@@ -59,11 +59,20 @@ func (s *Server) replicaFor(
 }
 
 // describedReplica is replicaFor for the APIs that ask for offsets. Unlike Fetch, they take only -1 to mean that
-// the caller knows no leader epoch.
+// the caller knows no leader epoch. A node may ask any partition where an epoch ends.
 func (s *Server) describedReplica(
 	call *rpc.Call, topic string, index, leaderEpoch int32,
 ) (*partition.Partition, error) {
-	replica, err := s.replicaFor(call, kmsg.ACLOperationDescribe, topicRef{name: topic}, index)
+	var replica *partition.Partition
+	var err error
+	if call.Request.Key() != kmsg.OffsetForLeaderEpoch.Int16() ||
+		!s.permittedOnCluster(call, kmsg.ACLOperationClusterAction) {
+		replica, err = s.replicaFor(call, kmsg.ACLOperationDescribe, topicRef{name: topic}, index)
+	} else if known := s.image().TopicByName(topic); known != nil {
+		replica, err = s.replicas.Find(known, index)
+	} else {
+		err = kerr.UnknownTopicOrPartition
+	}
 	if err == nil && leaderEpoch < partition.AnyEpoch {
 		return nil, kerr.FencedLeaderEpoch
 	}

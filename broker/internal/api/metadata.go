@@ -9,7 +9,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/klamm-mq/klamm/shared/auth"
 	"github.com/klamm-mq/klamm/shared/metadata"
 	"github.com/klamm-mq/klamm/shared/rpc"
 	"github.com/klamm-mq/klamm/shared/wire"
@@ -32,12 +31,11 @@ func (s *Server) metadata(call *rpc.Call, req *kmsg.MetadataRequest) {
 		resp.ClusterID = new(image.ClusterID())
 		resp.Brokers, resp.ControllerID = liveBrokers(call, image), s.nominalController(call, image)
 		if req.IncludeClusterAuthorizedOperations {
-			resp.AuthorizedOperations = s.authorizedOperations(
-				call, clusterOperations, kmsg.ACLResourceTypeCluster, auth.ClusterName)
+			resp.AuthorizedOperations = s.authorizedOnCluster(call)
 		}
 		if req.Topics == nil || req.Version == 0 && len(req.Topics) == 0 {
 			for topic := range image.Topics() {
-				if s.allowedOnTopic(call, kmsg.ACLOperationDescribe, topic.Name) {
+				if s.permitted(call, kmsg.ACLOperationDescribe, kmsg.ACLResourceTypeTopic, topic.Name) {
 					resp.Topics = append(resp.Topics, s.describeTopic(call, req, image, topic))
 				}
 			}
@@ -105,7 +103,8 @@ func (s *Server) whyMissing(call *rpc.Call, name string, creating bool) error {
 
 func missingTopic(ref topicRef, err error) kmsg.MetadataResponseTopic {
 	out := kmsg.NewMetadataResponseTopic()
-	out.ErrorCode, out.TopicID, out.IsInternal = wire.ErrorCode(err), ref.id, isInternal(ref.name)
+	out.ErrorCode, out.TopicID = wire.ErrorCode(err), ref.id
+	out.IsInternal = isInternal(ref.name) && !errors.Is(err, kerr.TopicAuthorizationFailed)
 	if !ref.byID {
 		out.Topic = &ref.name
 	}

@@ -8,6 +8,7 @@ package api
 import (
 	"context"
 	"log/slog"
+	"net/netip"
 	"runtime"
 	"slices"
 	"sync"
@@ -36,7 +37,7 @@ const warningInterval = 10 * time.Second
 
 // Controller is the metadata quorum, as handlers need it.
 type Controller interface {
-	Forward(ctx context.Context, principal string, req kmsg.Request) (kmsg.Response, error)
+	Forward(ctx context.Context, principal string, from netip.Addr, req kmsg.Request) (kmsg.Response, error)
 	NextProducerID(ctx context.Context) (int64, error)
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -109,10 +110,14 @@ func (c *Client) WaitReady(ctx context.Context) error {
 func (c *Client) Failed() <-chan error { return c.failed }
 
 // Forward has the quorum's leader answer an admin request, and returns after the Host has applied the
-// effect. The error wraps a *kerr.Error, which is retriable unless the controller cannot read the request.
-func (c *Client) Forward(ctx context.Context, principal string, req kmsg.Request) (kmsg.Response, error) {
+// effect. The error wraps a *kerr.Error, which is retriable unless the controller cannot read the request
+// or denies it. Without a principal the request is the broker's own.
+func (c *Client) Forward(
+	ctx context.Context, principal string, from netip.Addr, req kmsg.Request,
+) (kmsg.Response, error) {
 	return await(ctx, c, func(done func(kmsg.Response, error)) {
 		envelope := envelop(principal, req)
+		envelope.ClientHostAddress = from.AsSlice()
 		telemetry.Propagate(ctx, &envelope.UnknownTags)
 		c.machine.forward(time.Now(), envelope, req, done)
 	})

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/netip"
 	"strconv"
 	"strings"
 	"sync"
@@ -196,7 +197,7 @@ func (b *broker) tryCreate(name string, replicas ...int32) error {
 		Topic: name, NumPartitions: -1, ReplicationFactor: -1,
 		ReplicaAssignment: []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Replicas: replicas}},
 	}}
-	resp, err := b.Forward(b.c.ctx, "User:ANONYMOUS", req)
+	resp, err := b.Forward(b.c.ctx, "User:ANONYMOUS", netip.Addr{}, req)
 	if err != nil {
 		return err
 	}
@@ -217,7 +218,7 @@ func (b *broker) quorum() kmsg.DescribeQuorumResponseTopicPartition {
 		Topic: "__cluster_metadata", Partitions: []kmsg.DescribeQuorumRequestTopicPartition{{}},
 	}}
 	for {
-		if resp, err := b.Forward(b.c.ctx, "User:ANONYMOUS", req); err == nil {
+		if resp, err := b.Forward(b.c.ctx, "User:ANONYMOUS", netip.Addr{}, req); err == nil {
 			return resp.(*kmsg.DescribeQuorumResponse).Topics[0].Partitions[0]
 		}
 		b.c.check(b.c.ctx.Err())

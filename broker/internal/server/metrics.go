@@ -11,6 +11,7 @@ import (
 var (
 	ready         = telemetry.Gauge("klamm_broker_ready", "1 if /readyz says that the broker is ready.")
 	metadataIndex = telemetry.Gauge("klamm_broker_metadata_index", "The last metadata entry applied here.")
+	denials       = telemetry.Counter("klamm_broker_denials_total", "Actions that this broker's authorizer refused.")
 
 	replicaCount    = telemetry.Gauge("klamm_broker_replicas", "Replicas assigned to this broker.")
 	offlineReplicas = telemetry.Gauge("klamm_broker_offline_replicas", "Replicas here whose log cannot be used.")
@@ -51,6 +52,7 @@ func (s *Server) exposeMetrics() {
 func (s *Server) collect(_ context.Context, samples *telemetry.Samples) {
 	samples.AddBool(ready, s.checkReady() == nil)
 	samples.Add(metadataIndex, int64(s.replicas.Image().Index()))
+	samples.Add(denials, s.acls.Denials())
 
 	stats := s.replicas.Stats()
 	samples.Add(replicaCount, stats.Replicas)

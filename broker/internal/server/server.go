@@ -49,6 +49,7 @@ type Server struct {
 	control   *control.Client
 	assembled chan struct{} // closed once control is set, which its first callback may come before
 	api       *api.Server
+	acls      *auth.ACLs // nil if they are off
 	transport *transport.Server
 
 	ticks       *queue[*partition.Partition]
@@ -147,7 +148,7 @@ func (s *Server) assemble() {
 	close(s.assembled)
 	s.api = api.NewServer(api.Options{
 		Config: cfg, Replicas: s.replicas, Controller: s.control, Groups: s.groups,
-		Store: s.store, Authorizer: auth.AllowAll{}, Logger: s.logger, Tracer: s.tracer, Records: records,
+		Store: s.store, Authorizer: s.newAuthorizer(), Logger: s.logger, Tracer: s.tracer, Records: records,
 	})
 	s.startChores()
 }

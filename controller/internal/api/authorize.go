@@ -15,13 +15,16 @@ var errNotANode = errors.New("its principal may not act as a node of the cluster
 
 // Gate keeps the callers that lack the right away from the core.
 type Gate struct {
-	Authorizer auth.Authorizer
+	Authorizer auth.Authorizer // nil if ACLs are off
 	// Loaded reports whether a denial follows from the ACLs. Until then it may be lifted at any moment.
 	Loaded func() bool
 }
 
 // guard returns a handler that calls handle only for those who may use the API.
 func (g Gate) guard(key int16, handle func(*rpc.Call)) func(*rpc.Call) {
+	if g.Authorizer == nil {
+		return handle
+	}
 	op := kmsg.ACLOperationClusterAction
 	switch key {
 	case kmsg.DescribeQuorum.Int16():

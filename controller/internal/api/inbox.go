@@ -41,7 +41,7 @@ func NewInbox() *Inbox {
 
 // Table lists what the controller listener serves. limitBytes caps every request but those of voters,
 // which must be able to carry a snapshot.
-func (in *Inbox) Table(limitBytes int) *rpc.Table {
+func (in *Inbox) Table(limitBytes int, gate Gate) *rpc.Table {
 	apis := []rpc.API{{
 		New:      func() kmsg.Request { return new(wire.PeerRequest) },
 		MaxBytes: wire.MaxPrivateFrameBytes, Bulk: true, Handle: in.handlePeer,
@@ -59,6 +59,9 @@ func (in *Inbox) Table(limitBytes int) *rpc.Table {
 	} {
 		api.MaxBytes, api.Handle = min(maxRequestBytes, limitBytes), in.handle
 		apis = append(apis, api)
+	}
+	for i, api := range apis {
+		apis[i].Handle = gate.guard(api.New().Key(), api.Handle)
 	}
 	return rpc.NewTable(apis...)
 }

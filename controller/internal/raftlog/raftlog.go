@@ -21,7 +21,7 @@ import (
 const (
 	fileName  = "raft.db"
 	lockName  = ".lock"
-	fileMode  = 0o644
+	fileMode  = 0o600 // it holds the keys of SCRAM users
 	pageBytes = 4096
 )
 
