@@ -27,6 +27,7 @@ const (
 	// Spans a second. Each kind has a limit of its own, so that a busy broker still shows a CreateTopics.
 	dataRequestsPerSecond  = 50
 	otherRequestsPerSecond = 500
+	transactionsPerSecond  = 200
 	eventsPerSecond        = 200
 )
 
@@ -38,7 +39,7 @@ type Tracer struct {
 	always, sampled trace.Tracer
 	queue           *spanQueue
 
-	dataRequests, otherRequests, events *rate.Limiter
+	dataRequests, otherRequests, transactions, events *rate.Limiter
 }
 
 // NewTracer returns nil if tracing is off. The role is "broker" or "controller". It does not wait for the collector.
@@ -66,7 +67,7 @@ func NewTracer(cfg *config.Config, role string, logger *slog.Logger) (*Tracer, e
 	logger.Info("tracing is on", "role", role, "endpoint", c.Endpoint)
 	return &Tracer{
 		always: tracer(sdktrace.AlwaysSample()), sampled: tracer(sampler), queue: queue,
-		dataRequests:  PerSecond(dataRequestsPerSecond),
+		dataRequests: PerSecond(dataRequestsPerSecond), transactions: PerSecond(transactionsPerSecond),
 		otherRequests: PerSecond(otherRequestsPerSecond), events: PerSecond(eventsPerSecond),
 	}, nil
 }
@@ -121,6 +122,16 @@ func (t *Tracer) StartEvent(
 		parent = trace.SpanContext{}
 	}
 	return t.Start(parent, name, trace.SpanKindInternal, began, append(attributes, Text("klamm.cause", cause))...)
+}
+
+// StartTransaction begins a transaction's span, which records nothing unless the sampler and the limit allow.
+func (t *Tracer) StartTransaction(cause string, began time.Time) trace.Span {
+	_, span := t.sampled.Start(context.Background(), "transaction", trace.WithTimestamp(began),
+		trace.WithAttributes(Text("klamm.cause", cause)))
+	if span.IsRecording() && !t.transactions.Allow() {
+		return trace.SpanFromContext(context.Background()) // the other never ends, so it is never sent
+	}
+	return span
 }
 
 // Text is the attribute for text that a client chose. One byte that is not UTF-8 would spoil a whole export.

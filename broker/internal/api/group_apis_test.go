@@ -26,7 +26,10 @@ import (
 )
 
 // writeOnlyLog starts empty and commits at once.
-type writeOnlyLog struct{ end int64 }
+type writeOnlyLog struct {
+	coordinator.Log
+	end int64
+}
 
 func (*writeOnlyLog) Bounds() (start, end int64)                             { return 0, 0 }
 func (*writeOnlyLog) ReadBatches(int64, int) ([]byte, error)                 { return nil, nil }

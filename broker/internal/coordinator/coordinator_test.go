@@ -21,6 +21,7 @@ import (
 
 // memoryLog holds one record a batch. It commits at once, or never if it is stalled.
 type memoryLog struct {
+	Log
 	mu      sync.Mutex
 	batches []batch.Batch
 	stalled bool

@@ -12,7 +12,7 @@ func (s *State) End(id string, p Producer, commit bool, version Version, reply R
 	var err error
 	switch {
 	case e != nil && e.repeatsEnd(p, version):
-		err = s.endAgain(e, commit)
+		err = s.endAgain(e, commit, version)
 	case e != nil && e.prepared() && p == e.successor():
 		s.hold(e, func() { s.End(id, p, commit, version, reply) }, func(err error) { reply(NoProducer, err) })
 		return
@@ -39,11 +39,13 @@ func (e *entry) repeatsEnd(p Producer, version Version) bool {
 	return e.version == Version2 && p == e.previous && p != NoProducer
 }
 
-func (s *State) endAgain(e *entry, commit bool) error {
-	if commit != e.commits() {
+func (s *State) endAgain(e *entry, commit bool, version Version) error {
+	switch {
+	case commit && !e.commits() && version == Version2:
+		return kerr.ProducerFenced // it timed out, which clients survive only under this code
+	case commit != e.commits():
 		return kerr.InvalidTxnState
-	}
-	if e.successor().Epoch <= lastEpoch {
+	case e.successor().Epoch <= lastEpoch:
 		return nil
 	}
 	// A time-out took the epoch that no producer may have.

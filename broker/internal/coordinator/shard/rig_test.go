@@ -21,6 +21,8 @@ var errUnanswered = errors.New("not answered")
 
 // fakeLog holds one record a batch, and commits only when told to.
 type fakeLog struct {
+	TransactionalLog
+
 	mu        sync.Mutex
 	batches   []batch.Batch
 	watermark int64

@@ -31,6 +31,7 @@ const maxConcurrentLoads = 4
 // Log is one partition under one leader epoch. Its errors wrap a *kerr.Error, which is
 // NotLeaderForPartition once the epoch is over.
 type Log interface {
+	TransactionalLog
 	Bounds() (start, end int64)
 	// ReadBatches returns whole batches from the first that ends at or after offset, and none only if there
 	// is none up to the log end. It may block on the disk.
@@ -46,7 +47,8 @@ type Log interface {
 
 // Machine is the state of one shard. Calls never overlap.
 type Machine interface {
-	// Replay is given every batch of the log, and must not keep it. Resume follows the last one.
+	// Replay is given every batch of the log, and must not keep it. Resume follows the last one. After that it
+	// is given each marker that Complete appends.
 	Replay(batch.Batch) error
 	Resume(now time.Time)
 	// Advance comes before every operation, and when the Deadline has passed.
@@ -136,9 +138,14 @@ func (r *Runtime[M]) Do(partition int32, operation func(M)) error {
 // Notify runs an operation on every loaded machine, however busy. Those still loading catch up in Resume.
 func (r *Runtime[M]) Notify(operation func(M)) {
 	for _, partition := range r.Partitions() {
-		if s := r.shard(partition); s != nil {
-			_ = s.run(unlimited, operation) // fails only without a machine
-		}
+		r.Tell(partition, operation)
+	}
+}
+
+// Tell is Notify for one partition.
+func (r *Runtime[M]) Tell(partition int32, operation func(M)) {
+	if s := r.shard(partition); s != nil {
+		_ = s.run(unlimited, operation) // fails only without a machine
 	}
 }
 

@@ -52,7 +52,8 @@ func startShard[M Machine](r *Runtime[M], partition int32, log Log) *shard[M] {
 	return s
 }
 
-func (s *shard[M]) run(maxWaiting int, operation func(M)) error {
+// lockServing takes the lock, unless it returns why the shard cannot serve.
+func (s *shard[M]) lockServing(maxWaiting int) error {
 	s.mu.Lock()
 	err := s.refusal
 	if err == nil && s.waitingReplies >= maxWaiting {
@@ -60,6 +61,12 @@ func (s *shard[M]) run(maxWaiting int, operation func(M)) error {
 	}
 	if err != nil {
 		s.mu.Unlock()
+	}
+	return err
+}
+
+func (s *shard[M]) run(maxWaiting int, operation func(M)) error {
+	if err := s.lockServing(maxWaiting); err != nil {
 		return err
 	}
 	s.machine.Advance(time.Now())
@@ -70,8 +77,9 @@ func (s *shard[M]) run(maxWaiting int, operation func(M)) error {
 
 // flushAndUnlock ends a step. Batches are appended under the lock, so that the log has the machine's order.
 // Replies run after it, because they may call back.
-func (s *shard[M]) flushAndUnlock() {
+func (s *shard[M]) flushAndUnlock(ownReplies ...func(error)) {
 	batches, replies := s.machine.Flush()
+	replies = append(replies, ownReplies...)
 	for _, b := range batches {
 		end, err := s.log.Append(b)
 		if err != nil {
