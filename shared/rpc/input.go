@@ -137,12 +137,13 @@ func (c *Conn) beginFrame() error {
 	return nil
 }
 
+// explainProtocol hides the limit that another protocol seems to exceed, so that it is not counted.
 func explainProtocol(prefix []byte, err error) error {
 	switch start := string(prefix[:wire.SizePrefixBytes]); {
 	case start[:2] == "\x16\x03":
-		return fmt.Errorf("the peer began a TLS handshake, but this listener is plain text: %w", err)
+		return fmt.Errorf("the peer began a TLS handshake, but this listener is plain text: %s", err.Error())
 	case start == "GET " || start == "POST" || start == "HEAD" || start == "PUT ":
-		return fmt.Errorf("the peer sent HTTP, but this listener speaks the Kafka protocol: %w", err)
+		return fmt.Errorf("the peer sent HTTP, but this listener speaks the Kafka protocol: %s", err.Error())
 	}
 	return err
 }
