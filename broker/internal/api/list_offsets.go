@@ -23,6 +23,8 @@ const (
 	offsetEarliestPendingUpload = -6
 )
 
+const readCommitted = 1
+
 var specialOffsetSince = map[int64]int16{
 	offsetLatest: 1, offsetEarliest: 1, offsetOfMaxTimestamp: 7,
 	offsetEarliestLocal: 8, offsetLatestTiered: 9, offsetEarliestPendingUpload: 11,
@@ -78,6 +80,8 @@ func (s *Server) listOffset(
 	}
 	if req.ReplicaID == fetch.InspectorID {
 		view.Limit = replica.Log().EndOffset()
+	} else if req.IsolationLevel == readCommitted && req.ReplicaID < 0 {
+		view.Limit = view.StableOffset
 	}
 
 	found := noOffset

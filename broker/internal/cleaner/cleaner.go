@@ -6,7 +6,10 @@
 // A pass maps the keys of a dirty range to their last offsets, then rewrites the segments from the log's
 // start to the end of that range, oldest first. The log replaces each run of segments atomically, so these
 // invariants hold wherever a pass stops:
-//   - A record goes only for a later record of its key that is below the high watermark.
+//   - A record goes only if its transaction was aborted, or for a later record of its key that is below the
+//     last stable offset and was not aborted.
+//   - A marker goes only after every batch of its transaction, and no sooner than delete.retention.ms after the
+//     pass that removed the last.
 //   - A tombstone goes only after every earlier record of its key, and no sooner than delete.retention.ms
 //     after the pass that removed those.
 //   - Below the log's cleaned offset no key occurs twice.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 
 	"github.com/klamm-mq/klamm/broker/internal/log"
 	"github.com/klamm-mq/klamm/shared/batch"
@@ -39,7 +40,8 @@ func (p *pass) run(ctx context.Context, from, mapBytes int64) (end int64, err er
 	}
 	p.sieve = sieve{
 		keys: keys, end: end, isRemembered: p.Log.RemembersBatch, onRecord: func() { p.countRecord(ctx) },
-		endsEpoch: p.endsEpoch, tally: tally{leaderEpoch: noEpoch},
+		endsEpoch: p.endsEpoch, isAborted: (&fates{log: p.Log}).isAborted,
+		tally: tally{leaderEpoch: noEpoch, unfinished: map[int64]bool{}},
 	}
 	for _, r := range runs {
 		if p.reconfigured() {
@@ -60,8 +62,12 @@ func (p *pass) mapKeys(ctx context.Context, keys *keyMap, from int64) (end int64
 	if end = p.to; from == end {
 		return end, nil
 	}
+	fates := fates{log: p.Log}
 	err = p.cleaning.Scan(from, p.to, func(b batch.Batch) error {
-		if err := p.pace(ctx, b); err != nil || isOpaque(b) {
+		if err := p.pace(ctx, b); err != nil || b.IsControl() {
+			return err
+		}
+		if aborted, err := fates.isAborted(b); err != nil || aborted {
 			return err
 		}
 		for e, err := range b.Entries() {
@@ -104,6 +110,7 @@ func (p *pass) cleanRun(ctx context.Context, r run) error {
 // current is not written again.
 func (p *pass) changes(ctx context.Context, r run) (bool, error) {
 	before := p.sieve.tally
+	before.unfinished = maps.Clone(before.unfinished)
 	err := p.cleaning.Scan(r.BaseOffset, r.EndOffset, func(b batch.Batch) error {
 		if err := p.pace(ctx, b); err != nil {
 			return err

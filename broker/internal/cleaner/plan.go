@@ -15,6 +15,7 @@ type job struct {
 	topic    config.Topic
 	cleaning *log.Cleaning
 	from, to int64
+	stable   int64   // the last stable offset, from which on nothing is touched
 	urgency  float64 // the dirty ratio, plus one if max.compaction.lag.ms has passed
 
 	removedRecords int64
@@ -24,10 +25,11 @@ type job struct {
 // being compacted for too long.
 func plan(t Target, n *note, now time.Time) (*job, error) {
 	j := &job{Target: t, topic: t.Topic(), cleaning: t.Log.BeginCleaning()}
+	j.stable = t.Log.StableOffset(t.Log.HighWatermark())
 	cleaned := t.Log.Cleaned()
 	j.from, j.to = cleaned.Offset, cleaned.Offset
 	tombstonesDue := cleaned.DueMs != 0 && cleaned.DueMs <= now.UnixMilli()
-	if !j.topic.Compact || j.from >= t.Log.HighWatermark() && !tombstonesDue {
+	if !j.topic.Compact || j.from >= j.stable && !tombstonesDue {
 		return nil, nil
 	}
 	overdue, err := j.rollIfOverdue(n, now)
@@ -59,7 +61,7 @@ func (j *job) reconfigured() bool {
 // one if that did too. A first dirty segment whose timestamp is missing or in the future counts from when it
 // was first seen here.
 func (j *job) rollIfOverdue(n *note, now time.Time) (overdue bool, err error) {
-	if j.topic.MaxCompactionLag == config.Never || j.from >= j.Log.HighWatermark() {
+	if j.topic.MaxCompactionLag == config.Never || j.from >= j.stable {
 		return false, nil
 	}
 	if n.dirtyOffset != j.from || n.dirtySinceMs == 0 {
@@ -80,20 +82,19 @@ func (j *job) rollIfOverdue(n *note, now time.Time) (overdue bool, err error) {
 	}
 	if active := segments[len(segments)-1]; active != segments[i] {
 		sinceMs, _, err = j.Log.SegmentTimes(active.BaseOffset)
-		if err != nil || sinceMs < 0 || sinceMs > overdueMs || active.BaseOffset >= j.Log.HighWatermark() {
+		if err != nil || sinceMs < 0 || sinceMs > overdueMs || active.BaseOffset >= j.stable {
 			return true, err
 		}
 	}
 	return true, j.Log.Roll()
 }
 
-// extend takes in the closed dirty segments that are committed and old enough, and returns their share of
+// extend takes in the closed dirty segments that are stable and old enough, and returns their share of
 // the bytes that a cleaning reads.
 func (j *job) extend(now time.Time) (dirtyRatio float64, _ error) {
-	highWatermark := j.Log.HighWatermark()
 	var dirtyBytes, totalBytes int64
 	for _, s := range closedSegments(j.Log) {
-		if s.EndOffset > highWatermark {
+		if s.EndOffset > j.stable {
 			break
 		}
 		if s.EndOffset > j.from {
@@ -129,10 +130,10 @@ type run struct {
 	merges bool // there are several
 }
 
-// runs groups the closed and committed segments that begin below endOffset.
+// runs groups the closed and stable segments that begin below endOffset.
 func (j *job) runs(endOffset int64) (all []run, _ error) {
 	for _, s := range closedSegments(j.Log) {
-		if s.BaseOffset >= endOffset || s.EndOffset > j.Log.HighWatermark() {
+		if s.BaseOffset >= endOffset || s.EndOffset > j.stable {
 			break
 		}
 		period, err := j.period(s)

@@ -8,13 +8,15 @@ import (
 
 	"github.com/klamm-mq/klamm/broker/internal/log"
 	"github.com/klamm-mq/klamm/broker/internal/partition"
+	"github.com/klamm-mq/klamm/broker/internal/producer"
 )
 
 // result is what one partition has to say.
 type result struct {
 	err     error
 	view    partition.View
-	records *log.Range // nil if none
+	records *log.Range         // nil if none
+	aborted []producer.Aborted // among the records, for a reader that wants only committed ones
 
 	throttled  bool // the records count against the throttle
 	redirected bool // the consumer gets no records, and should ask preferred
@@ -22,7 +24,7 @@ type result struct {
 }
 
 func failed(err error) result {
-	return result{err: err, view: partition.View{StartOffset: -1, HighWatermark: -1}}
+	return result{err: err, view: partition.View{StartOffset: -1, HighWatermark: -1, StableOffset: -1}}
 }
 
 // urgent reports whether the client must hear this without waiting for records.
@@ -67,7 +69,10 @@ func (r *request) collect(mayBlock, expired bool) outcome {
 			return needsDisk
 		}
 		// The first batch goes out even if it is too large, or the reader could never get past it.
-		if err := r.read(e, roomBytes, sentBytes == 0, mayBlock); err != nil {
+		if err := r.read(e, roomBytes, sentBytes == 0, mayBlock); errors.Is(err, log.ErrWouldBlock) {
+			s.dropRecords()
+			return needsDisk
+		} else if err != nil {
 			e.result, done = failed(err), true
 			continue
 		}
@@ -120,11 +125,18 @@ func (r *request) look(e *entry) result {
 	if err != nil && !view.Diverged {
 		return failed(err)
 	}
+	if r.wantsCommitted() {
+		view.Limit = view.StableOffset
+	}
 	res := result{err: err, view: view}
 	if r.nearby != nil && !view.Diverged {
 		res.preferred, res.redirected = p.Nearest(e.position.Offset, r.nearby)
 	}
 	return res
+}
+
+func (r *request) wantsCommitted() bool {
+	return r.IsolationLevel == readCommitted && r.reader != partition.Follower && r.reader != partition.Inspector
 }
 
 func (r *request) read(e *entry, maxBytes int, atLeastOne, mayBlock bool) error {
@@ -133,7 +145,17 @@ func (r *request) read(e *entry, maxBytes int, atLeastOne, mayBlock bool) error 
 	if mayBlock && p.Config().Compact && r.reader != partition.Follower && r.reader != partition.Inspector {
 		read = readCompacted
 	}
-	records, err := read(p.Log(), e.position.Offset, view.Limit, max(maxBytes, 0), atLeastOne)
+	readRange := func() (*log.Range, error) {
+		return read(p.Log(), e.position.Offset, view.Limit, max(maxBytes, 0), atLeastOne)
+	}
+	var records *log.Range
+	var aborted []producer.Aborted
+	var err error
+	if r.wantsCommitted() {
+		records, aborted, err = p.Log().ReadCommitted(e.position.Offset, mayBlock, readRange)
+	} else {
+		records, err = readRange()
+	}
 	if records != nil && mayBlock {
 		err = records.Prefetch() // so that sendfile, on the event loop, finds it in memory
 	}
@@ -142,7 +164,7 @@ func (r *request) read(e *entry, maxBytes int, atLeastOne, mayBlock bool) error 
 		err = kerr.NotLeaderForPartition
 	}
 	if err == nil {
-		e.result.records = records
+		e.result.records, e.result.aborted = records, aborted
 	} else if records != nil {
 		records.Release()
 	}
@@ -153,7 +175,7 @@ func (s *session) dropRecords() {
 	for _, e := range s.active {
 		if e.result.records != nil {
 			e.result.records.Release()
-			e.result.records = nil
+			e.result.records, e.result.aborted = nil, nil
 		}
 	}
 }

@@ -97,12 +97,18 @@ func (enc *encoder) partition(e *entry) {
 	enc.B = kbin.AppendInt32(enc.B, e.key.Partition)
 	enc.B = kbin.AppendInt16(enc.B, code)
 	enc.B = kbin.AppendInt64(enc.B, res.view.HighWatermark)
-	enc.B = kbin.AppendInt64(enc.B, res.view.HighWatermark) // last stable offset
+	enc.B = kbin.AppendInt64(enc.B, res.view.StableOffset)
 	if version >= 5 {
 		enc.B = kbin.AppendInt64(enc.B, res.view.StartOffset)
 	}
 	if res.err == nil && enc.request.IsolationLevel == readCommitted {
-		enc.length(0) // aborted transactions
+		enc.length(len(res.aborted))
+		for _, a := range res.aborted {
+			enc.B = kbin.AppendInt64(kbin.AppendInt64(enc.B, a.ProducerID), a.FirstOffset)
+			if enc.flexible {
+				enc.B = append(enc.B, 0)
+			}
+		}
 	} else {
 		enc.length(-1)
 	}

@@ -9,13 +9,19 @@ import (
 	"github.com/klamm-mq/klamm/shared/vfs"
 )
 
-const boundsVersion = 1
+const (
+	boundsVersion = 1
+	// abortsFromVersion has abortsFrom before the segments. It is written only if that is not 0.
+	abortsFromVersion = 2
+)
 
 // bounds is a folder's log-bounds file, whose atomic replacement commits every change to the old end of a
 // log: the files are brought in line afterwards, by recovery if need be. A log without one has zero bounds.
 type bounds struct {
 	boundsHeader
 	settled []closedSegment // every segment below SettledEnd; any other file there is a leftover
+	// abortsFrom lies after the last abort marker that compaction removed.
+	abortsFrom int64
 }
 
 type boundsHeader struct {
@@ -53,22 +59,32 @@ func (b bounds) from(base int64) bounds {
 func (b bounds) upTo(base, end int64) bounds {
 	b.settled = slices.DeleteFunc(slices.Clone(b.settled), func(s closedSegment) bool { return s.Base >= base })
 	b.SettledEnd = min(b.SettledEnd, base)
-	b.Cleaned.Offset = min(b.Cleaned.Offset, end)
+	b.Cleaned.Offset, b.abortsFrom = min(b.Cleaned.Offset, end), min(b.abortsFrom, end)
 	return b
 }
 
 func (b bounds) encode() []byte {
-	return seal(appendFixed(unsealed(boundsVersion), b.boundsHeader, uint32(len(b.settled)), b.settled))
+	if b.abortsFrom == 0 {
+		return seal(appendFixed(unsealed(boundsVersion), b.boundsHeader, uint32(len(b.settled)), b.settled))
+	}
+	return seal(appendFixed(unsealed(abortsFromVersion),
+		b.boundsHeader, uint32(len(b.settled)), b.abortsFrom, b.settled))
 }
 
 // decodeBounds returns errNewerFormat or, for anything else that it cannot read, errMismatch.
 func decodeBounds(data []byte) (b bounds, err error) {
-	if data, err = unseal(data, boundsVersion); err != nil {
+	sealed := data
+	if data, err = unseal(sealed, abortsFromVersion); err != nil {
 		return bounds{}, err
 	}
 	var count uint32
 	if data, err = decodeFixed(data, &b.boundsHeader, &count); err != nil {
 		return bounds{}, err
+	}
+	if versionOf(sealed) == abortsFromVersion {
+		if data, err = decodeFixed(data, &b.abortsFrom); err != nil {
+			return bounds{}, err
+		}
 	}
 	if int64(len(data)) != int64(count)*int64(binary.Size(closedSegment{})) {
 		return bounds{}, errMismatch
@@ -87,7 +103,7 @@ func (l *Log) writeBounds(b bounds) error {
 
 // storeBounds is for a change that leaves the segments alone. The caller holds l.slow.
 func (l *Log) storeBounds(b bounds) error {
-	if b.boundsHeader == l.bounds.boundsHeader && !l.boundsInDoubt {
+	if b.boundsHeader == l.bounds.boundsHeader && b.abortsFrom == l.bounds.abortsFrom && !l.boundsInDoubt {
 		return nil
 	}
 	if err := l.writeBounds(b); err != nil {

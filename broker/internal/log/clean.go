@@ -146,6 +146,7 @@ func (c *Cleaning) scan(from, to int64, visit func(batch.Batch) error) error {
 // Rewrite replaces the closed segments with the committed offsets [from, to) by one, atomically and durably.
 // filter returns the batch to store: the one it was given, nil, or one with the same offsets and leader
 // epoch. If it drops the very last, an empty batch takes that offset. Appends and reads go on meanwhile.
+// It may drop an abort marker only once no transaction that was aborted before has a record left.
 func (c *Cleaning) Rewrite(from, to int64, filter func(batch.Batch) (batch.Batch, error)) error {
 	if err := c.rewrite(from, to, filter); err != nil {
 		return fmt.Errorf("rewriting offsets %d to %d of %s: %w", from, to-1, c.log.id, err)
@@ -164,6 +165,9 @@ func (c *Cleaning) rewrite(from, to int64, filter func(batch.Batch) (batch.Batch
 			kept, err := filter(b)
 			if err != nil {
 				return err
+			}
+			if m, ok := b.Marker(); ok && !m.Commit && kept == nil {
+				d.abortsFrom = b.LastOffset() + 1
 			}
 			if kept == nil && b.LastOffset() == to-1 {
 				kept = placeholder(to-1, b.LeaderEpoch(), b.MaxTimestamp())

@@ -28,6 +28,8 @@ type draft struct {
 	indexIntervalBytes int
 	// dirtyFrom is where the draft may hold records that compaction had already removed.
 	dirtyFrom int64
+	// abortsFrom lies after the last abort marker that the draft leaves out.
+	abortsFrom int64
 
 	held        []*file // stay open, because the folder may be renamed and its name used again
 	unwritten   []byte
@@ -190,7 +192,7 @@ func (d *draft) swapIn() error {
 
 	next := l.bounds
 	next.Swaps, next.SettledEnd = d.swap, max(next.SettledEnd, d.end)
-	next.Cleaned.Offset = min(next.Cleaned.Offset, d.dirtyFrom)
+	next.Cleaned.Offset, next.abortsFrom = min(next.Cleaned.Offset, d.dirtyFrom), max(next.abortsFrom, d.abortsFrom)
 	l.mu.Lock()
 	from, to := l.segmentIndexLocked(d.base), l.segmentIndexLocked(d.end)
 	old := slices.Clone(l.segments[from:to])
@@ -214,6 +216,10 @@ func (d *draft) swapIn() error {
 	l.segments, l.bounds = slices.Replace(l.segments, from, to, s), next
 	if d.dirtyFrom < d.end {
 		l.revisions++
+	}
+	if d.abortsFrom > 0 {
+		l.abortsChanged = true
+		l.store.enqueue(l)
 	}
 	l.mu.Unlock()
 	if err := l.discard(old[1:]); err != nil {

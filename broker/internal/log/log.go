@@ -55,6 +55,7 @@ type Log struct {
 	indexesInDoubt bool      // recovery may have emptied index files without a sync
 	behindSince    time.Time // when Maintain first saw data after the recovery point
 	epochsOnDisk   epochList // what leader-epoch-checkpoint holds; nil if unknown
+	abortFiles     []int64   // offsets of the .txnindex files, ascending
 
 	// mu is held across writes to the page cache, but never across a sync or a read.
 	mu            sync.Mutex
@@ -73,6 +74,8 @@ type Log struct {
 	folderSynced  bool   // the name of every segment is durable
 	finishing     bool   // the last sync has begun, so nothing more may be appended
 	closed        bool
+
+	countedProducers int // its share of Store.producers
 }
 
 func (s *Store) newLog(id ID, dir *directory) *Log {
@@ -171,6 +174,7 @@ func (l *Log) close() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.closed = true
+	l.countProducersLocked()
 	for _, s := range voidLocked(l.segments) {
 		s.retire()
 	}

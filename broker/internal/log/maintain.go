@@ -12,8 +12,6 @@ const (
 	// These bound one call of Maintain, so that high watermarks keep being stored when there are many logs.
 	maxAgedAdvances = 64
 	maxRemovals     = 256
-
-	maxExpiryInterval = 10 * time.Minute
 )
 
 // enqueue has the next Maintain visit the log.
@@ -45,6 +43,7 @@ func (s *Store) Maintain(now time.Time) {
 	}
 	s.files.reap(now.UnixMilli())
 	s.expireProducers(now)
+	s.limitProducers()
 }
 
 // reportSetback logs an error that has not been reported as the failure of a directory.
@@ -86,6 +85,7 @@ func (l *Log) maintain(now time.Time, mayAdvanceByAge bool) (advanced, again boo
 	}
 	l.nowMs = now.UnixMilli()
 	l.coolLocked()
+	l.countProducersLocked()
 	s := l.active()
 	err = s.index.flush()
 	behind, warm := s.end > l.point.offset, l.recent != nil
@@ -105,17 +105,12 @@ func (l *Log) maintain(now time.Time, mayAdvanceByAge bool) (advanced, again boo
 	if err == nil {
 		err = l.writeEpochs()
 	}
-	return advanced, behind || warm || err != nil, err
-}
-
-func (s *Store) expireProducers(now time.Time) {
-	if s.producerExpiry <= 0 || now.UnixMilli() < s.nextExpiryMs {
-		return
+	inDoubt := false
+	if err == nil {
+		inDoubt, err = l.relearn()
 	}
-	s.nextExpiryMs = now.Add(min(s.producerExpiry, maxExpiryInterval)).UnixMilli()
-	for _, l := range s.allLogs() {
-		l.mu.Lock()
-		l.producers.Expire(now.Add(-s.producerExpiry).UnixMilli())
-		l.mu.Unlock()
+	if err == nil {
+		err = l.writeAborts()
 	}
+	return advanced, behind || warm || inDoubt || err != nil, err
 }

@@ -59,7 +59,7 @@ func (l *Log) load(p promise, cleanShutdown bool) (asPromised bool, err error) {
 	if visible := l.epochs.visible(l.bounds.Start); err == nil && bytes.Equal(text, visible.kafkaText()) {
 		l.epochsOnDisk = visible
 	}
-	if l.epochsOnDisk == nil || l.active().end > l.point.offset {
+	if l.epochsOnDisk == nil || l.active().end > l.point.offset || l.abortsChanged {
 		l.store.enqueue(l)
 	}
 	return !r.surprised, nil
@@ -71,6 +71,7 @@ func (r *recovery) list() error {
 		return err
 	}
 	r.sizes, r.gapped, r.bases, r.states, r.staged = map[int64]int64{}, map[int64]bool{}, nil, nil, nil
+	r.abortFiles = nil
 	for _, e := range entries {
 		if f, ok := parseStaged(e.Name()); ok {
 			r.staged = append(r.staged, f)
@@ -83,6 +84,8 @@ func (r *recovery) list() error {
 			r.states = append(r.states, offset)
 		case suffix == offsetsSuffix || suffix == timesSuffix:
 			r.bases = append(r.bases, offset)
+		case suffix == abortsSuffix:
+			r.abortFiles, r.abortsChanged = append(r.abortFiles, offset), true
 		case suffix == gapsSuffix:
 			r.bases, r.gapped[offset] = append(r.bases, offset), true
 		case suffix == dataSuffix:
@@ -126,6 +129,9 @@ func (r *recovery) restoreDurable() error {
 	}
 	if err := r.replay(&s, r.point.offset, r.nowMs); err != nil {
 		return err
+	}
+	if r.boundsInDoubt && !s.aborts.isEmpty() {
+		s.aborts.doubt = doubt{Exists: true} // only the bounds knew which entries had lost their markers
 	}
 	r.epochs = s.epochs
 	r.adoptLocked(s)

@@ -111,6 +111,7 @@ func (l *Log) advanceStart(offset int64) error {
 	doomed := voidLocked(l.segments[:count])
 	l.segments = slices.Delete(l.segments, 0, count)
 	l.bounds, l.epochs = next, l.epochs.since(first-1)
+	l.abortsChanged = l.abortsChanged || !l.aborts.isEmpty()
 	l.mu.Unlock()
 	l.store.enqueue(l)
 	if err := l.discard(doomed); err != nil {

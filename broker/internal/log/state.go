@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"slices"
 	"sort"
 
@@ -28,6 +29,8 @@ type state struct {
 	aborts    abortIndex
 	closed    []closedSegment
 	swaps     int64 // closed is out of date unless the bounds still have this count
+
+	skippedDamage bool // in a replay; not stored
 }
 
 // closedSegment lets recovery notice a segment that has shrunk or vanished without reading any.
@@ -85,6 +88,7 @@ func (l *Log) adoptLocked(s state) {
 	l.abortsChanged = l.abortsChanged || !l.aborts.isEmpty() || !s.aborts.isEmpty()
 	l.producers, l.aborts = s.producers, s.aborts
 	l.unstable.Store(true)
+	l.countProducersLocked()
 }
 
 func describeClosed(segments []*segment) (closed []closedSegment) {
@@ -168,7 +172,11 @@ func (l *Log) storeState(s state) error {
 
 // replay advances s to offset, a batch boundary. The caller holds l.slow.
 func (l *Log) replay(s *state, offset, nowMs int64) error {
-	return l.eachSegment(s.offset, offset, l.examineLocked, func(v *view) (bool, error) {
+	unsure := int64(math.MaxInt64)
+	err := l.eachSegment(s.offset, offset, l.examineLocked, func(v *view) (bool, error) {
+		if d, ok := v.damageFrom(s.offset); ok && d.from.offset < offset {
+			s.skippedDamage, unsure = true, min(unsure, d.from.offset, s.producers.Settle(l.HighWatermark()))
+		}
 		w, err := v.seek(s.offset)
 		if err != nil {
 			return false, err
@@ -192,6 +200,10 @@ func (l *Log) replay(s *state, offset, nowMs int64) error {
 			return true, nil
 		})
 	})
+	if s.skippedDamage && !s.aborts.doubt.Exists && s.producers.HasTransactional() {
+		s.aborts.doubt = doubt{true, min(unsure, s.producers.Settle(l.HighWatermark()))}
+	}
+	return err
 }
 
 // writeState stores a state and, if there is one, the snapshot for Kafka's tools. The caller syncs the folder.

@@ -33,6 +33,8 @@ type StoreOptions struct {
 	Now time.Time
 	// ProducerExpiry is how long an idle producer is remembered; 0 means for ever.
 	ProducerExpiry time.Duration
+	// MaxProducers limits the producers that all logs together remember; 0 means 2,000,000.
+	MaxProducers int64
 	// OnDirFailure is called once for a directory that fails after OpenStore, with the logs that it held.
 	// It runs inside the call that failed, so it must neither block nor call this package.
 	OnDirFailure func(dirID [16]byte, lost []ID, err error)
@@ -44,6 +46,7 @@ type Store struct {
 	files          *fileCache
 	logger         *slog.Logger
 	producerExpiry time.Duration
+	maxProducers   int64
 	onDirFailure   func(dirID [16]byte, lost []ID, err error)
 	dirs           []*directory
 	unknownDirs    int // directories that were offline from the start, and so may hold any log
@@ -52,6 +55,7 @@ type Store struct {
 
 	appendedBytes atomic.Int64
 	nowMs         atomic.Int64
+	producers     atomic.Int64
 	metadataIndex atomic.Uint64
 
 	mu      sync.Mutex            // serialises Open, Delete and Close
@@ -79,6 +83,7 @@ func OpenStore(o StoreOptions) (*Store, error) {
 		logger: cmp.Or(o.Logger, slog.New(slog.DiscardHandler)), producerExpiry: o.ProducerExpiry,
 		onDirFailure: o.OnDirFailure, unknownDirs: o.UnopenedDirs, cleanEpoch: uncleanEpoch,
 		deleted: map[string]*directory{}, refused: map[ID]bool{}, damaged: map[*Log]bool{},
+		maxProducers: cmp.Or(o.MaxProducers, defaultMaxProducers),
 	}
 	s.nowMs.Store(o.Now.UnixMilli())
 	if err := s.loadDirs(o.Dirs); err != nil {

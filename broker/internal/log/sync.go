@@ -88,6 +88,9 @@ type advance struct {
 // advancePoint moves the recovery point to the log end. The caller holds l.slow, and the point is
 // durable after the next flush of the directory's checkpoint.
 func (l *Log) advancePoint() error {
+	if err := l.writeAborts(); err != nil {
+		return err
+	}
 	next, err := l.prepareAdvance()
 	if err != nil || next.point == l.point && next.state == nil {
 		return err

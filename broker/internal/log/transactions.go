@@ -61,6 +61,40 @@ func (l *Log) StableOffset(highWatermark int64) int64 {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	firstUnstable := l.producers.Settle(highWatermark)
+	if doubt := l.aborts.doubt; doubt.Exists {
+		firstUnstable = min(firstUnstable, doubt.From)
+	}
 	l.unstable.Store(firstUnstable != math.MaxInt64)
 	return min(max(firstUnstable, l.bounds.Start), highWatermark)
+}
+
+// maxCatchUps bounds how often relearn chases the end of a log that is being appended to.
+const maxCatchUps = 100
+
+// relearn replays the whole log if its transactions are in doubt and no damage is left. It reports whether
+// they are still in doubt. The caller holds l.slow.
+func (l *Log) relearn() (inDoubt bool, err error) {
+	l.mu.Lock()
+	inDoubt = l.aborts.doubt.Exists
+	l.mu.Unlock()
+	if !inDoubt || len(l.damaged()) > 0 {
+		return inDoubt, nil
+	}
+	s := state{offset: l.bounds.Start, producers: new(producer.State)}
+	for range maxCatchUps {
+		end := l.EndOffset()
+		if err := l.replay(&s, end, l.store.nowMs.Load()); err != nil || s.skippedDamage {
+			return true, err
+		}
+		l.mu.Lock()
+		caughtUp := l.active().end == end
+		if caughtUp {
+			l.adoptLocked(s)
+		}
+		l.mu.Unlock()
+		if caughtUp {
+			return false, nil
+		}
+	}
+	return true, nil
 }

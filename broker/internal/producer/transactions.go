@@ -179,6 +179,15 @@ func (s *State) Open(idleBeforeMs int64) (open, idle int) {
 	return len(s.open), idle
 }
 
+// HasTransactional reports whether any remembered producer has used transactions.
+func (s *State) HasTransactional() bool {
+	e := s.oldest
+	for e != nil && e.txn == nil {
+		e = e.newer
+	}
+	return e != nil
+}
+
 // Active is a remembered producer. What it lacks is -1.
 type Active struct {
 	ID               int64
