@@ -105,6 +105,9 @@ var honouredBrokerKeys = []section{
 			"A record that is further ahead of the broker's clock is refused."},
 		{"producer.id.expiration.ms", intFrom(1), "86400000",
 			"How long a partition remembers an idempotent producer that has stopped writing."},
+		{"transaction.partition.verification.enable", boolean, "true",
+			"Before a transaction's first batch, ask its coordinator whether the partition was added. " +
+				"Without this an older client can leave a transaction open for ever."},
 	}},
 	{"Storage", []row{
 		{"log.dirs", anyList, null, "Directories that partitions are spread over. Unset: log.dir."},

@@ -76,6 +76,7 @@ type Config struct {
 	FetchSessionCacheSlots       int
 	DescribePartitionsLimit      int32
 	FetchFromRack                bool // A consumer is sent to an in-sync replica in its own rack.
+	VerifyTransactionPartitions  bool
 
 	LeaderThrottleBytesPerSecond   int64 // math.MaxInt64 unless set.
 	FollowerThrottleBytesPerSecond int64 // Likewise.
@@ -195,6 +196,7 @@ func (c *Config) readReplication() {
 	c.BrokerSessionTimeout = v.get("broker.session.timeout.ms").milliseconds()
 	c.MetadataSnapshotBytes = v.get("metadata.log.max.record.bytes.between.snapshots").int64()
 	c.ProducerIDExpiration = v.get("producer.id.expiration.ms").milliseconds()
+	c.VerifyTransactionPartitions = v.get("transaction.partition.verification.enable").bool()
 	c.ScrubBytesPerSecond = v.get("log.scrub.bytes.per.second").int64()
 	c.FetchFromRack = v.get("replica.selector.class") == rackSelector
 	c.LeaderThrottleBytesPerSecond = v.get("leader.replication.throttled.rate").int64()

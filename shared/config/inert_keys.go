@@ -283,7 +283,6 @@ var inertBrokerKeys = []row{
 	{"telemetry.max.bytes", anyInt, "1048576", ""},
 	{"transaction.abort.timed.out.transaction.cleanup.interval.ms", anyInt, "10000", ""},
 	{"transaction.max.timeout.ms", anyInt, "900000", ""},
-	{"transaction.partition.verification.enable", boolean, "true", ""},
 	{"transaction.remove.expired.transaction.cleanup.interval.ms", anyInt, "3600000", ""},
 	{"transaction.state.log.load.buffer.size", anyInt, "5242880", ""},
 	{"transaction.state.log.min.isr", anyInt, "2", ""},

@@ -38,6 +38,10 @@ type production struct {
 	topicIndex, partitionIndex int
 	failure                    error
 
+	// What verification found, if the request has a transactional id.
+	refusal  error // of the whole request
+	verdicts map[slot]verdict
+
 	// open counts the partitions still awaited, and the handler itself until it has appended them all.
 	open atomic.Int32
 }
@@ -64,7 +68,16 @@ func (s *Server) produce(call *rpc.Call, req *kmsg.ProduceRequest) {
 			Partitions: make([]kmsg.ProduceResponseTopicPartition, len(in.Partitions)),
 		}
 	}
-	if !conn.slow && p.appendRest(req, true) {
+	if req.TransactionID != nil {
+		p.verify(req)
+	} else {
+		p.start(req)
+	}
+}
+
+func (p *production) start(req *kmsg.ProduceRequest) {
+	s := p.server
+	if !p.conn.slow && p.appendRest(req, true) {
 		p.conclude(req)
 		return
 	}
@@ -90,7 +103,10 @@ func (p *production) appendRest(req *kmsg.ProduceRequest, onLoop bool) bool {
 			records, result := in.Partitions[p.partitionIndex].Records, &out.Partitions[p.partitionIndex]
 			result.Default()
 			result.Partition = in.Partitions[p.partitionIndex].Partition
-			err := topicErr
+			err := p.refusal
+			if err == nil {
+				err = topicErr
+			}
 			if err == nil {
 				err = p.append(req, topic, records, result, now)
 			}
@@ -152,6 +168,12 @@ func (p *production) append(
 	if err := replica.CheckLeader(partition.AnyEpoch); err != nil {
 		return err
 	}
+	var verified verdict
+	if p.verdicts != nil {
+		if verified = p.verdicts[slot{p.topicIndex, p.partitionIndex}]; verified.err != nil {
+			return verified.err
+		}
+	}
 	result.LogStartOffset = replica.Log().StartOffset()
 
 	rules := replica.Config().Rules
@@ -163,7 +185,7 @@ func (p *production) append(
 		err = p.admit(replica, b)
 	}
 	if err == nil {
-		at, err = replica.AppendAndTell(b, acks, partition.AnyEpoch, now, spans.Written)
+		at, err = replica.AppendVerified(b, verified.guard, acks, partition.AnyEpoch, now, spans.Written)
 	} else if refusal := replica.Accepts(acks); refusal != nil {
 		err = refusal // Kafka looks at this first; a good batch is spared taking the lock twice
 	}

@@ -48,6 +48,7 @@ type Options struct {
 	Store      *log.Store
 	Controller Controller
 	Groups     *coordinator.Coordinator
+	Verifier   Verifier
 	Authorizer auth.Authorizer
 	Logger     *slog.Logger
 	Tracer     *telemetry.Tracer // nil if tracing is off, like Records
@@ -61,6 +62,7 @@ type Server struct {
 	store      *log.Store
 	controller Controller
 	groups     *coordinator.Coordinator
+	verifier   Verifier
 	authorizer auth.Authorizer
 	logger     *slog.Logger
 	fetches    *fetch.Server
@@ -79,7 +81,7 @@ type Server struct {
 func NewServer(o Options) *Server {
 	s := &Server{
 		config: o.Config, replicas: o.Replicas, controller: o.Controller, groups: o.Groups,
-		store: o.Store, authorizer: o.Authorizer, logger: o.Logger, records: o.Records,
+		store: o.Store, authorizer: o.Authorizer, logger: o.Logger, records: o.Records, verifier: o.Verifier,
 	}
 	s.autoCreateWarning.Interval, s.dirMoveWarning.Interval = warningInterval, warningInterval
 	s.closing, s.cancel = context.WithCancel(context.Background())
@@ -99,6 +101,9 @@ func (s *Server) Table() *rpc.Table {
 	produce.AdvertiseFromZero, produce.Overlap, produce.Bulk = true, true, true
 	produce.MaxBytes = s.config.SocketRequestMaxBytes
 
+	markers := serve(kmsg.NewPtrWriteTxnMarkersRequest, 1, 2, s.writeTxnMarkers)
+	markers.Overlap = true
+
 	fetch := serve(kmsg.NewPtrFetchRequest, 4, 18, s.fetches.Handle)
 	fetch.MaxBytes = maxFetchRequestBytes
 
@@ -106,6 +111,8 @@ func (s *Server) Table() *rpc.Table {
 	return rpc.NewBrokerTable(broker, append(slices.Concat(s.groupAPIs(), s.adminAPIs()),
 		produce,
 		fetch,
+		markers,
+		serve(kmsg.NewPtrDescribeProducersRequest, 0, 0, s.describeProducers),
 		serve(kmsg.NewPtrListOffsetsRequest, 1, 11, s.listOffsets),
 		serve(kmsg.NewPtrOffsetForLeaderEpochRequest, 2, 4, s.offsetForLeaderEpoch),
 		serve(kmsg.NewPtrInitProducerIDRequest, 0, 5, s.initProducerID),

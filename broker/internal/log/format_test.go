@@ -114,9 +114,9 @@ func TestNewerFormatStopsTheStartAndIsLeftAlone(t *testing.T) {
 		"clean marker": {cleanMarker, []byte(`{"version":1,"brokerEpoch":7}`)},
 		"last opened":  {"/a/last-opened", []byte(`{"version":1}`)},
 		"metadata":     {folder + "/partition.metadata", []byte("version: 1\ntopic_id: AQAAAAAAAAAAAAAAAAAAAA")},
-		"bounds":       {boundsFile, sealed([]byte{0, 2})},
-		"state":        {state, replaceInState("\x00\x01", "\x00\x02")},
-		"producers":    {state, replaceInState("\x4b\x01", "\x4b\x02")},
+		"bounds":       {boundsFile, sealed([]byte{0, 3})},
+		"state":        {state, replaceInState("\x00\x01", "\x00\x03")},
+		"producers":    {state, replaceInState("\x4b\x01", "\x4b\x03")},
 
 		"clean marker of another shape": {cleanMarker, []byte(`{"version":1,"brokerEpoch":[7]}`)},
 		"metadata with another field": {folder + "/partition.metadata",

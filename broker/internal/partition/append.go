@@ -33,17 +33,11 @@ type Appended struct {
 // Append writes a validated batch on the leader, or finds where an earlier attempt wrote it. It
 // completes no other request's Await, so the caller may hold a lock that those callbacks take.
 func (p *Partition) Append(b batch.Batch, acks Acks, leaderEpoch int32, now time.Time) (Appended, error) {
-	return p.AppendAndTell(b, acks, leaderEpoch, now, func(Appended) {})
+	return p.AppendVerified(b, producer.NoGuard, acks, leaderEpoch, now, func(Appended) {})
 }
 
-// AppendAndTell is Append that calls written if it writes the batch: under the lock, so before any reader sees it.
-func (p *Partition) AppendAndTell(
-	b batch.Batch, acks Acks, leaderEpoch int32, now time.Time, written func(Appended),
-) (Appended, error) {
-	return p.AppendVerified(b, producer.NoGuard, acks, leaderEpoch, now, written)
-}
-
-// AppendVerified is AppendAndTell for a batch that may open a transaction, with the guard from BeginVerification.
+// AppendVerified is Append for a batch that may open a transaction, with the guard from BeginVerification. It
+// calls written if it writes the batch: under the lock, so before any reader sees it.
 func (p *Partition) AppendVerified(
 	b batch.Batch, guard producer.Guard, acks Acks, leaderEpoch int32, now time.Time, written func(Appended),
 ) (Appended, error) {
