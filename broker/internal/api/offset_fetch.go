@@ -30,13 +30,14 @@ func (s *Server) offsetFetch(call *rpc.Call, req *kmsg.OffsetFetchRequest) {
 			}
 			done()
 		}
+		query := group.Query{Group: g.Group, RequireStable: req.RequireStable}
 		switch {
 		case !s.allowedOnGroup(call, kmsg.ACLOperationDescribe, g.Group):
 			reply(nil, kerr.GroupAuthorizationFailed)
 		case g.Topics == nil: // null means all, and empty means none
-			s.fetchAllOffsets(call, g.Group, reply)
+			s.fetchAllOffsets(call, query, reply)
 		default:
-			s.fetchOffsets(call, g, req.Version >= 10, reply)
+			s.fetchOffsets(call, query, g.Topics, req.Version >= 10, reply)
 		}
 	}, func() {
 		if req.Version < 8 {
@@ -48,12 +49,14 @@ func (s *Server) offsetFetch(call *rpc.Call, req *kmsg.OffsetFetchRequest) {
 
 type offsetsReply = group.Reply[[]kmsg.OffsetFetchResponseGroupTopic]
 
-func (s *Server) fetchOffsets(call *rpc.Call, g kmsg.OffsetFetchRequestGroup, byID bool, reply offsetsReply) {
+func (s *Server) fetchOffsets(
+	call *rpc.Call, query group.Query, requested []kmsg.OffsetFetchRequestGroupTopic, byID bool, reply offsetsReply,
+) {
 	var topics []kmsg.OffsetFetchResponseGroupTopic
 	var wanted []group.TopicPartition
 	var slots []*kmsg.OffsetFetchResponseGroupTopicPartition
 	image, tooOften := s.image(), asked[group.TopicPartition]{}.tooOften()
-	for _, t := range g.Topics {
+	for _, t := range requested {
 		ref := topicRef{name: t.Topic, id: t.TopicID, byID: byID}
 		topic, err := s.topicFor(call, kmsg.ACLOperationDescribe, image, ref)
 		if errors.Is(err, kerr.UnknownTopicOrPartition) {
@@ -74,7 +77,7 @@ func (s *Server) fetchOffsets(call *rpc.Call, g kmsg.OffsetFetchRequestGroup, by
 		topics = append(topics,
 			kmsg.OffsetFetchResponseGroupTopic{Topic: t.Topic, TopicID: t.TopicID, Partitions: results})
 	}
-	s.groups.Fetch(g.Group, wanted, func(offsets []group.Offset, err error) {
+	s.groups.Fetch(query, wanted, func(offsets []group.Offset, err error) {
 		if err != nil {
 			reply(nil, err)
 			return
@@ -86,8 +89,8 @@ func (s *Server) fetchOffsets(call *rpc.Call, g kmsg.OffsetFetchRequestGroup, by
 	})
 }
 
-func (s *Server) fetchAllOffsets(call *rpc.Call, groupID string, reply offsetsReply) {
-	s.groups.FetchAll(groupID, func(positions []group.Position, err error) {
+func (s *Server) fetchAllOffsets(call *rpc.Call, query group.Query, reply offsetsReply) {
+	s.groups.FetchAll(query, func(positions []group.Position, err error) {
 		var topics []kmsg.OffsetFetchResponseGroupTopic
 		for i, p := range positions {
 			if i == 0 || p.Topic != positions[i-1].Topic {
@@ -103,9 +106,13 @@ func (s *Server) fetchAllOffsets(call *rpc.Call, groupID string, reply offsetsRe
 }
 
 func fetchedOffset(index int32, o group.Offset) kmsg.OffsetFetchResponseGroupTopicPartition {
-	return kmsg.OffsetFetchResponseGroupTopicPartition{
+	p := kmsg.OffsetFetchResponseGroupTopicPartition{
 		Partition: index, Offset: o.Offset, LeaderEpoch: o.LeaderEpoch, Metadata: &o.Metadata,
 	}
+	if o.Unstable {
+		p.ErrorCode = kerr.UnstableOffsetCommit.Code
+	}
+	return p
 }
 
 func onlyGroup(req *kmsg.OffsetFetchRequest) kmsg.OffsetFetchRequestGroup {

@@ -53,13 +53,13 @@ func (c *Coordinator) Commit(commit group.Commit, reply group.Reply[[]error]) {
 }
 
 // Fetch is OffsetFetch for some partitions of one group.
-func (c *Coordinator) Fetch(id string, partitions []group.TopicPartition, reply group.Reply[[]group.Offset]) {
-	fail(reply, c.do(id, func(s *group.State) { s.Fetch(id, partitions, reply) }))
+func (c *Coordinator) Fetch(q group.Query, partitions []group.TopicPartition, reply group.Reply[[]group.Offset]) {
+	fail(reply, c.do(q.Group, func(s *group.State) { s.Fetch(q, partitions, reply) }))
 }
 
 // FetchAll is OffsetFetch for all partitions of one group.
-func (c *Coordinator) FetchAll(id string, reply group.Reply[[]group.Position]) {
-	fail(reply, c.do(id, func(s *group.State) { s.FetchAll(id, reply) }))
+func (c *Coordinator) FetchAll(q group.Query, reply group.Reply[[]group.Position]) {
+	fail(reply, c.do(q.Group, func(s *group.State) { s.FetchAll(q, reply) }))
 }
 
 // DeleteOffsets is OffsetDelete.

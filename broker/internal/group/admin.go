@@ -71,9 +71,7 @@ func (s *State) Delete(groupID string, reply Reply[struct{}]) {
 
 // eraseGroup removes an empty group.
 func (s *State) eraseGroup(records *batch.Builder, g *group) {
-	for _, p := range g.positions() {
-		s.eraseOffset(records, g, p.TopicPartition)
-	}
+	s.eraseOffsets(records, g, func(TopicPartition, commit) bool { return true })
 	if g.logged {
 		s.appendTombstone(records, groupKey(g.id))
 	}

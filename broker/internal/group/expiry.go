@@ -21,10 +21,10 @@ func (s *State) expireOffsets() {
 	for _, g := range s.sortedGroups() {
 		if inUse, known := g.topicsInUse(); known {
 			s.eraseOffsets(&records, g, func(tp TopicPartition, c commit) bool {
-				return !inUse[tp.Topic] && s.isExpired(g, c)
+				return !inUse[tp.Topic] && g.staged[tp] == nil && s.isExpired(g, c)
 			})
 		}
-		if g.phase == empty && len(g.offsets) == 0 && len(g.pending) == 0 {
+		if g.phase == empty && !g.hasOffsets() && len(g.pending) == 0 {
 			s.eraseGroup(&records, g)
 		}
 	}

@@ -50,6 +50,7 @@ type group struct {
 	// stored is the group's latest record, from which the next coordinator would start.
 	stored  *kmsg.GroupMetadataValue
 	offsets map[string]map[int32]commit
+	staged  map[TopicPartition][]staged // at most one of each producer
 }
 
 type member struct {

@@ -13,8 +13,12 @@ import (
 	"github.com/klamm-mq/klamm/shared/batch"
 )
 
-// firstVersionWithGroupNotFound is where OffsetCommit stops calling a missing group a wrong generation.
-const firstVersionWithGroupNotFound = 9
+// From these versions of OffsetCommit and TxnOffsetCommit on, clients know the errors of KIP-848. Older ones are
+// told of a wrong generation instead.
+const (
+	firstCommitWithEpochs    = 9
+	firstTxnCommitWithEpochs = 6
+)
 
 // Offset is a group's position in one partition.
 type Offset struct {
@@ -23,6 +27,8 @@ type Offset struct {
 	Offset      int64
 	LeaderEpoch int32
 	Metadata    string
+	// Unstable is set, in place of the rest, for a Query that must wait for an open transaction.
+	Unstable bool
 }
 
 // commit is an offset with the times that decide when it expires.
@@ -30,10 +36,13 @@ type commit struct {
 	Offset
 	atMs      int64
 	expiresMs int64 // noExpiry unless the client chose a retention
+	order     int64 // greater for a later record
 }
 
 // NoOffset stands for a partition without a commit.
 var NoOffset = Offset{Offset: -1, LeaderEpoch: -1}
+
+var unstableOffset = Offset{Offset: -1, LeaderEpoch: -1, Unstable: true}
 
 // TopicPartition names a partition as offset records do.
 type TopicPartition struct {
@@ -47,13 +56,22 @@ type Position struct {
 	Offset
 }
 
-// Commit is an OffsetCommit whose topics the caller has resolved.
+// Commit is an OffsetCommit or TxnOffsetCommit whose topics the caller has resolved.
 type Commit struct {
 	Identity
 	Version   int16
 	Positions []Position
 	// RetentionMs replaces the broker's retention for these offsets. It is nil unless the client chose one.
 	RetentionMs *int64
+	// Transaction is nil for a plain commit. The driver has checked that the log will accept its producer.
+	Transaction *Transaction
+}
+
+func (c *Commit) knowsEpochs() bool {
+	if c.Transaction != nil {
+		return c.Version >= firstTxnCommitWithEpochs
+	}
+	return c.Version >= firstCommitWithEpochs
 }
 
 // Commit stores positions in one batch and gives an outcome for each.
@@ -69,12 +87,18 @@ func (s *State) Commit(c Commit, reply Reply[[]error]) {
 		expiresMs = nowMs + min(max(*c.RetentionMs, 0), math.MaxInt64-nowMs)
 	}
 	var records batch.Builder
+	producerID := int64(noTransaction)
+	if t := c.Transaction; t != nil {
+		producerID = t.ProducerID
+		records.Producer = &batch.Producer{ID: t.ProducerID, Epoch: t.ProducerEpoch, Transactional: true}
+	}
+	commitOf := func(p Position) commit { return commit{Offset: p.Offset, atMs: nowMs, expiresMs: expiresMs} }
 	for i, p := range c.Positions {
 		if s.tooLong(p.Metadata) {
 			outcomes[i] = kerr.OffsetMetadataTooLarge
 			continue
 		}
-		records.Append(nowMs, offsetKey(c.Group, p.TopicPartition), offsetValue(commit{p.Offset, nowMs, expiresMs}))
+		records.Append(nowMs, offsetKey(c.Group, p.TopicPartition), offsetValue(commitOf(p)))
 		if records.SizeBytes() > maxBytes {
 			refuse(s, reply, kerr.InvalidCommitOffsetSize)
 			return
@@ -82,7 +106,7 @@ func (s *State) Commit(c Commit, reply Reply[[]error]) {
 	}
 	for i, p := range c.Positions {
 		if outcomes[i] == nil {
-			s.ensureGroup(c.Group).setOffset(p.TopicPartition, commit{p.Offset, nowMs, expiresMs})
+			s.apply(s.ensureGroup(c.Group), p.TopicPartition, commitOf(p), producerID)
 		}
 	}
 	s.emit(&records)
@@ -96,13 +120,15 @@ func (s *State) checkCommitter(c Commit) error {
 		return kerr.InvalidGroupID
 	case c.Generation < 0 && (g == nil || g.phase == empty):
 		return nil // a consumer that assigns partitions itself, or an admin tool
-	case g == nil && c.Version >= firstVersionWithGroupNotFound:
+	case g == nil && c.knowsEpochs():
 		return kerr.GroupIDNotFound
 	case g == nil:
 		return kerr.IllegalGeneration
+	case c.Transaction != nil && c.Generation < 0 && c.MemberID == "" && c.InstanceID == nil:
+		return nil // a producer from before KIP-447, which only its own epoch fences
 	}
 	g, m, err := s.identify(c.Identity)
-	if err != nil {
+	if err != nil || c.Transaction != nil {
 		return err
 	}
 	if g.phase == completing {
@@ -112,16 +138,22 @@ func (s *State) checkCommitter(c Commit) error {
 	return nil
 }
 
+// Query says who asks for a group's offsets.
+type Query struct {
+	Group string
+	// RequireStable withholds the offsets that an open transaction may still replace.
+	RequireStable bool
+}
+
 // Fetch gives the offset of each partition, or NoOffset.
-func (s *State) Fetch(groupID string, partitions []TopicPartition, reply Reply[[]Offset]) {
-	var committed map[string]map[int32]commit
-	if g := s.groups[groupID]; g != nil {
-		committed = g.offsets
-	}
+func (s *State) Fetch(q Query, partitions []TopicPartition, reply Reply[[]Offset]) {
+	g := cmp.Or(s.groups[q.Group], &group{})
 	offsets := make([]Offset, len(partitions))
 	for i, tp := range partitions {
 		offsets[i] = NoOffset
-		if c, ok := committed[tp.Topic][tp.Partition]; ok && !s.topicDeleted(Position{tp, c.Offset}) {
+		if q.RequireStable && g.staged[tp] != nil {
+			offsets[i] = unstableOffset
+		} else if c, ok := g.offsets[tp.Topic][tp.Partition]; ok && !s.topicDeleted(Position{tp, c.Offset}) {
 			offsets[i] = c.Offset
 		}
 	}
@@ -129,14 +161,16 @@ func (s *State) Fetch(groupID string, partitions []TopicPartition, reply Reply[[
 }
 
 // FetchAll gives every position of a group, sorted by topic and partition. Each has its topic's id.
-func (s *State) FetchAll(groupID string, reply Reply[[]Position]) {
-	var positions []Position
-	if g := s.groups[groupID]; g != nil {
-		positions = slices.DeleteFunc(g.positions(), s.topicDeleted)
-	}
-	for i, p := range positions {
+func (s *State) FetchAll(q Query, reply Reply[[]Position]) {
+	g := cmp.Or(s.groups[q.Group], &group{})
+	positions := slices.DeleteFunc(g.positions(), s.topicDeleted)
+	for i := range positions {
+		p := &positions[i]
+		if q.RequireStable && g.staged[p.TopicPartition] != nil {
+			p.Offset = unstableOffset
+		}
 		if p.TopicID == [16]byte{} {
-			positions[i].TopicID, _ = s.env.TopicID(p.Topic)
+			p.TopicID, _ = s.env.TopicID(p.Topic)
 		}
 	}
 	answer(s, reply, positions, nil)
@@ -178,6 +212,7 @@ func (s *State) DropDeletedTopics() {
 	s.emit(&records)
 }
 
+// eraseOffsets removes all that the group has of each partition with a stale commit, staged or not.
 func (s *State) eraseOffsets(records *batch.Builder, g *group, isStale func(TopicPartition, commit) bool) {
 	var stale []TopicPartition
 	for topic, offsets := range g.offsets {
@@ -185,6 +220,11 @@ func (s *State) eraseOffsets(records *batch.Builder, g *group, isStale func(Topi
 			if tp := (TopicPartition{topic, partition}); isStale(tp, c) {
 				stale = append(stale, tp)
 			}
+		}
+	}
+	for tp, commits := range g.staged {
+		if slices.ContainsFunc(commits, func(c staged) bool { return isStale(tp, c.commit) }) {
+			stale = append(stale, tp)
 		}
 	}
 	slices.SortFunc(stale, func(a, b TopicPartition) int {
@@ -206,7 +246,7 @@ func (o Offset) belongsTo(topicID [16]byte) bool {
 }
 
 func (s *State) eraseOffset(records *batch.Builder, g *group, tp TopicPartition) {
-	if _, ok := g.offsets[tp.Topic][tp.Partition]; ok {
+	if _, ok := g.offsets[tp.Topic][tp.Partition]; ok || g.staged[tp] != nil {
 		s.appendTombstone(records, offsetKey(g.id, tp))
 		g.deleteOffset(tp)
 	}
@@ -217,10 +257,11 @@ func (g *group) setOffset(tp TopicPartition, c commit) {
 		g.offsets[tp.Topic] = map[int32]commit{}
 	}
 	g.offsets[tp.Topic][tp.Partition] = c
-	g.logged = true
 }
 
+// deleteOffset acts on a tombstone, which supersedes the staged records before it too.
 func (g *group) deleteOffset(tp TopicPartition) {
+	delete(g.staged, tp)
 	delete(g.offsets[tp.Topic], tp.Partition)
 	if len(g.offsets[tp.Topic]) == 0 {
 		delete(g.offsets, tp.Topic)

@@ -11,38 +11,45 @@ import (
 	"github.com/klamm-mq/klamm/shared/batch"
 )
 
-// Replay applies one batch of the log. Records of unknown types are skipped, as Kafka skips them. After
-// an error the State is unusable.
+// Replay applies one batch of the log; after Resume, only a marker. Records of unknown types are skipped, as
+// Kafka skips them. After an error the State is unusable.
 func (s *State) Replay(b batch.Batch) error {
-	if b.IsTransactional() || b.IsControl() {
-		return fmt.Errorf("the batch at offset %d belongs to a transaction, which this release cannot "+
-			"read; run the release that wrote it", b.BaseOffset())
+	if b.IsControl() {
+		if marker, ok := b.Marker(); ok {
+			s.complete(marker)
+		}
+		return nil
+	}
+	producerID := int64(noTransaction)
+	if b.IsTransactional() {
+		producerID = b.ProducerID()
 	}
 	for record, err := range b.Records() {
 		if err != nil {
 			return fmt.Errorf("the batch at offset %d: %w", b.BaseOffset(), err)
 		}
-		if err := s.replayRecord(record.Key, record.Value); err != nil {
+		if err := s.replayRecord(record, producerID); err != nil {
 			return fmt.Errorf("the record at offset %d: %w", record.Offset, err)
 		}
 	}
 	return nil
 }
 
-func (s *State) replayRecord(key, value []byte) error {
+func (s *State) replayRecord(record batch.Record, producerID int64) error {
+	key, value := record.Key, record.Value
 	if len(key) < 2 {
 		return errors.New("its key has no type")
 	}
 	switch binary.BigEndian.Uint16(key) {
 	case legacyOffsetRecord, offsetRecord:
-		return s.replayOffset(key, value)
+		return s.replayOffset(key, value, producerID)
 	case groupRecord:
 		return s.replayGroup(key, value)
 	}
 	return nil
 }
 
-func (s *State) replayOffset(rawKey, rawValue []byte) error {
+func (s *State) replayOffset(rawKey, rawValue []byte, producerID int64) error {
 	var key kmsg.OffsetCommitKey
 	if err := key.ReadFrom(rawKey); err != nil {
 		return fmt.Errorf("its key is damaged: %w", err)
@@ -61,8 +68,13 @@ func (s *State) replayOffset(rawKey, rawValue []byte) error {
 	if value.Version < 3 {
 		value.LeaderEpoch = NoOffset.LeaderEpoch // kmsg leaves the missing field zero
 	}
-	offset := Offset{value.TopicID, value.Offset, value.LeaderEpoch, value.Metadata}
-	s.ensureGroup(key.Group).setOffset(tp, commit{offset, value.CommitTimestamp, chosenExpiry(&value)})
+	c := commit{
+		Offset: Offset{
+			TopicID: value.TopicID, Offset: value.Offset, LeaderEpoch: value.LeaderEpoch, Metadata: value.Metadata,
+		},
+		atMs: value.CommitTimestamp, expiresMs: chosenExpiry(&value),
+	}
+	s.apply(s.ensureGroup(key.Group), tp, c, producerID)
 	return nil
 }
 
@@ -87,7 +99,7 @@ func (s *State) replayGroup(rawKey, rawValue []byte) error {
 	}
 	g := s.ensureGroup(key.Group)
 	if rawValue == nil {
-		g.stored, g.logged = nil, len(g.offsets) > 0
+		g.stored, g.logged = nil, g.hasOffsets()
 		s.forgetIfUnused(g)
 		return nil
 	}

@@ -304,7 +304,7 @@ func (r *rig) at(topic string, partition int32, offset int64) Position {
 
 func (r *rig) fetch(topic string, partition int32) Offset {
 	return call(r, func(reply Reply[[]Offset]) {
-		r.state.Fetch(testGroup, []TopicPartition{{topic, partition}}, reply)
+		r.state.Fetch(Query{Group: testGroup}, []TopicPartition{{topic, partition}}, reply)
 	}).ok()[0]
 }
 

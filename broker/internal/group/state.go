@@ -87,6 +87,9 @@ type State struct {
 	timers timers
 	expiry timer
 
+	transactions map[int64]map[stagedKey]struct{} // the open ones, by producer id
+	commitCount  int64
+
 	memberCount  int
 	lingerCount  int // groups marked as lingering since the last expiry check
 	pendingCount int
@@ -98,7 +101,9 @@ type State struct {
 
 // New returns an empty State. Replay the log into it and call Resume before any operation.
 func New(config Config, env Env) *State {
-	return &State{config: config, env: env, groups: map[string]*group{}}
+	return &State{
+		config: config, env: env, groups: map[string]*group{}, transactions: map[int64]map[stagedKey]struct{}{},
+	}
 }
 
 // Resume ends the replay. Every member gets a whole session from now to find its new coordinator.
