@@ -11,7 +11,7 @@ import (
 )
 
 func (s *Server) listGroups(call *rpc.Call, req *kmsg.ListGroupsRequest) {
-	seesAll := s.allowedOnCluster(call, kmsg.ACLOperationDescribe)
+	seesAll := s.permittedOnCluster(call, kmsg.ACLOperationDescribe)
 	for i, state := range req.StatesFilter {
 		req.StatesFilter[i] = strings.TrimSpace(state) // as Kafka does with states, but not with types
 	}
@@ -19,7 +19,7 @@ func (s *Server) listGroups(call *rpc.Call, req *kmsg.ListGroupsRequest) {
 	s.groups.List(func(groups []kmsg.ListGroupsResponseGroup, err error) {
 		groups = slices.DeleteFunc(groups, func(g kmsg.ListGroupsResponseGroup) bool {
 			return !stateMatches(g.GroupState) || !typeMatches(g.GroupType) ||
-				!seesAll && !s.allowedOnGroup(call, kmsg.ACLOperationDescribe, g.Group)
+				!seesAll && !s.permitted(call, kmsg.ACLOperationDescribe, kmsg.ACLResourceTypeGroup, g.Group)
 		})
 		call.Reply(&kmsg.ListGroupsResponse{ErrorCode: wire.ErrorCode(err), Groups: groups})
 	})

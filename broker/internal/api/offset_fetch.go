@@ -100,7 +100,7 @@ func (s *Server) fetchAllOffsets(call *rpc.Call, query group.Query, reply offset
 			last.Partitions = append(last.Partitions, fetchedOffset(p.Partition, p.Offset))
 		}
 		reply(slices.DeleteFunc(topics, func(t kmsg.OffsetFetchResponseGroupTopic) bool {
-			return !s.allowedOnTopic(call, kmsg.ACLOperationDescribe, t.Topic)
+			return !s.permitted(call, kmsg.ACLOperationDescribe, kmsg.ACLResourceTypeTopic, t.Topic)
 		}), err)
 	})
 }

@@ -123,11 +123,19 @@ func (c *Coordinator) doNamed(groupID string, operation func(*group.State)) erro
 }
 
 func (c *Coordinator) do(groupID string, operation func(*group.State)) error {
+	partition, err := c.partitionOf(groupID)
+	if err != nil {
+		return err
+	}
+	return c.shards.Do(partition, operation)
+}
+
+func (c *Coordinator) partitionOf(groupID string) (int32, error) {
 	topic := c.options.Image().TopicByName(metadata.OffsetsTopic)
 	if topic == nil {
-		return kerr.NotCoordinator
+		return 0, kerr.NotCoordinator
 	}
-	return c.shards.Do(PartitionFor(groupID, topic.NumPartitions()), operation)
+	return PartitionFor(groupID, topic.NumPartitions()), nil
 }
 
 // fail answers a request that never reached its group, if err says so.

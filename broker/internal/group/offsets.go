@@ -86,7 +86,7 @@ func (s *State) Commit(c Commit, reply Reply[[]error]) {
 	if c.RetentionMs != nil {
 		expiresMs = nowMs + min(max(*c.RetentionMs, 0), math.MaxInt64-nowMs)
 	}
-	var records batch.Builder
+	var records, outdated batch.Builder
 	producerID := int64(noTransaction)
 	if t := c.Transaction; t != nil {
 		producerID = t.ProducerID
@@ -106,9 +106,14 @@ func (s *State) Commit(c Commit, reply Reply[[]error]) {
 	}
 	for i, p := range c.Positions {
 		if outcomes[i] == nil {
-			s.apply(s.ensureGroup(c.Group), p.TopicPartition, commitOf(p), producerID)
+			g := s.ensureGroup(c.Group)
+			if old, ok := g.offsets[p.Topic][p.Partition]; ok && c.Transaction != nil && !old.belongsTo(p.TopicID) {
+				s.eraseOffset(&outdated, g, p.TopicPartition) // later, its tombstone would take this commit too
+			}
+			s.apply(g, p.TopicPartition, commitOf(p), producerID)
 		}
 	}
+	s.emit(&outdated)
 	s.emit(&records)
 	answer(s, reply, outcomes, nil)
 }
