@@ -144,6 +144,9 @@ func TestEveryHonouredKeyReachesItsOwnField(t *testing.T) {
 	for _, r := range tracingKeys {
 		delete(untested, r.name)
 	}
+	for _, r := range authorizationKeys {
+		delete(untested, r.name)
+	}
 	for _, names := range inheritedKeys {
 		maps.DeleteFunc(untested, func(name string, _ *key) bool { return slices.Contains(names, name) })
 	}
