@@ -94,6 +94,7 @@ func TestEveryHonouredKeyReachesItsOwnField(t *testing.T) {
 		{"default.replication.factor=7", "DefaultReplicationFactor", int16(7)},
 		{"message.max.bytes=7", "MessageMaxBytes", 7},
 		{"producer.id.expiration.ms=7", "ProducerIDExpiration", 7 * time.Millisecond},
+		{"transaction.partition.verification.enable=false", "VerifyTransactionPartitions", false},
 		{"metadata.log.dir=/m/", "MetadataDir", "/m"},
 		{"metadata.log.max.record.bytes.between.snapshots=7", "MetadataSnapshotBytes", int64(7)},
 		{"log.scrub.bytes.per.second=0", "ScrubBytesPerSecond", int64(0)},
