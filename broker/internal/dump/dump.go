@@ -25,7 +25,7 @@ const (
 
 const usage = `Usage: klamm-broker dump-log [--records | --quiet] PATH...
 
-Prints and checks .log, .index and .timeindex files, or all of those in a partition's folder.
+Prints and checks .log, .index, .timeindex and .txnindex files, or all of those in a partition's folder.
 
   --records  also print each record, with its key, value and headers
   --quiet    print only the damage and a summary of each file
@@ -99,7 +99,7 @@ func (d *dumper) damage(pos int64, format string, args ...any) {
 func kind(path string) string {
 	_, suffixes, _ := strings.Cut(filepath.Base(path), ".")
 	for suffix := range strings.SplitSeq(suffixes, ".") {
-		if suffix == "log" || suffix == "index" || suffix == "timeindex" {
+		if suffix == "log" || suffix == "index" || suffix == "timeindex" || suffix == "txnindex" {
 			return suffix
 		}
 	}
@@ -129,7 +129,7 @@ func (d *dumper) file(path string) error {
 	name, _, _ := strings.Cut(filepath.Base(path), ".")
 	base, nameErr := strconv.ParseInt(name, 10, 64)
 	if kind(path) == "" || nameErr != nil && kind(path) != "log" {
-		return fmt.Errorf("%s: expected a .log file, or an .index or .timeindex file named for its offset", path)
+		return fmt.Errorf("%s: expected a .log file, or an index file named for its offset", path)
 	}
 	f, err := open(path)
 	if err != nil {
@@ -139,6 +139,8 @@ func (d *dumper) file(path string) error {
 	d.printf("File %s\n", path)
 	if kind(path) == "log" {
 		return d.segment(f, base)
+	} else if kind(path) == "txnindex" {
+		return d.txnIndex(f, base)
 	}
 	segment, err := open(filepath.Join(filepath.Dir(path), name+".log"))
 	if err == nil {

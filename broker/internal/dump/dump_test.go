@@ -1,6 +1,7 @@
 package dump
 
 import (
+	"encoding/binary"
 	"os"
 	"path/filepath"
 	"slices"
@@ -43,6 +44,25 @@ func TestDamageAnywhereInABatchIsReportedAndTheNextBatchIsStillRead(t *testing.T
 		}
 		if status, out := dumpBytes(t, path, data[:len(data)-1-i]); status != statusDamaged {
 			t.Errorf("%d bytes cut: status %d\n%s", i+1, status, out)
+		}
+	}
+}
+
+func TestMarkersAndAbortedTransactionsAreShown(t *testing.T) {
+	name := filepath.Join(t.TempDir(), "00000000000000000000")
+	marker := batch.Marker{ProducerID: 7, CoordinatorEpoch: 3}.Batch(1000)
+	if status, out := dumpBytes(t, name+".log", marker); status != 0 ||
+		!strings.Contains(out, "  marker outcome=abort coordinator-epoch=3\n") {
+		t.Errorf("a marker: status %d\n%s", status, out)
+	}
+	entry, _ := binary.Append(nil, binary.BigEndian, abortedEntry{0, 7, 1, 4, 5})
+	if status, out := dumpBytes(t, name+".txnindex", entry); status != 0 ||
+		!strings.Contains(out, "aborted producer=7 first-offset=1 marker-offset=4 last-stable-offset=5\n") {
+		t.Errorf("an entry: status %d\n%s", status, out)
+	}
+	for _, damaged := range [][]byte{entry[:20], slices.Repeat(entry, 2), make([]byte, len(entry))} {
+		if status, out := dumpBytes(t, name+".txnindex", damaged); status != statusDamaged {
+			t.Errorf("%x: status %d\n%s", damaged, status, out)
 		}
 	}
 }

@@ -88,6 +88,14 @@ func (d *dumper) segment(f *file, next int64) error {
 }
 
 func (d *dumper) batchRecords(b batch.Batch) error {
+	if m, ok := b.Marker(); ok {
+		outcome := "abort"
+		if m.Commit {
+			outcome = "commit"
+		}
+		d.detail("  marker outcome=%s coordinator-epoch=%d", outcome, m.CoordinatorEpoch)
+		return nil
+	}
 	for r, err := range b.Records() {
 		if err != nil {
 			return errors.New("the records do not decode: " + err.Error())

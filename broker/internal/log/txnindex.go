@@ -13,14 +13,14 @@ import (
 	"github.com/klamm-mq/klamm/shared/vfs"
 )
 
-// AbortEntryBytes is the size of an entry of a .txnindex file: a version (2 bytes, 0) and a producer.Aborted.
-const AbortEntryBytes = 34
+// abortEntryBytes is the size of an entry of a .txnindex file: a version (2 bytes, 0) and a producer.Aborted.
+const abortEntryBytes = 34
 
 // ErrWouldBlock reports that a call that must not wait for the disk would have to.
 var ErrWouldBlock = errors.New("the answer is not in memory")
 
 func encodeAbortEntries(entries []producer.Aborted) []byte {
-	data := make([]byte, 0, len(entries)*AbortEntryBytes)
+	data := make([]byte, 0, len(entries)*abortEntryBytes)
 	for _, a := range entries {
 		data = append(data, 0, 0)
 		for _, field := range [...]int64{a.ProducerID, a.FirstOffset, a.MarkerOffset, a.StableOffset} {
@@ -30,12 +30,9 @@ func encodeAbortEntries(entries []producer.Aborted) []byte {
 	return data
 }
 
-// DecodeAbortEntry reads the entry of a .txnindex file that data starts with.
-func DecodeAbortEntry(data []byte) (version int16, a producer.Aborted) {
+func decodeAbortEntry(data []byte) producer.Aborted {
 	field := func(i int) int64 { return int64(binary.BigEndian.Uint64(data[2+8*i:])) }
-	return int16(binary.BigEndian.Uint16(data)), producer.Aborted{
-		ProducerID: field(0), FirstOffset: field(1), MarkerOffset: field(2), StableOffset: field(3),
-	}
+	return producer.Aborted{ProducerID: field(0), FirstOffset: field(1), MarkerOffset: field(2), StableOffset: field(3)}
 }
 
 // abortsFloorLocked is the offset below which no marker's entry counts: its records are gone, and the marker
@@ -104,7 +101,7 @@ func (l *Log) Aborted(from, to int64, mayBlock bool) (found []producer.Aborted, 
 }
 
 func (l *Log) readAbortBlock(b abortBlock) ([]producer.Aborted, error) {
-	f, data := l.store.files.file(l.numbered(b.Base, abortsSuffix)), make([]byte, b.Count*AbortEntryBytes)
+	f, data := l.store.files.file(l.numbered(b.Base, abortsSuffix)), make([]byte, b.Count*abortEntryBytes)
 	defer f.retire()
 	if n, err := f.read(data, b.Pos); err != nil {
 		return nil, err
@@ -113,7 +110,7 @@ func (l *Log) readAbortBlock(b abortBlock) ([]producer.Aborted, error) {
 	}
 	entries := make([]producer.Aborted, b.Count)
 	for i := range entries {
-		_, entries[i] = DecodeAbortEntry(data[i*AbortEntryBytes:])
+		entries[i] = decodeAbortEntry(data[i*abortEntryBytes:])
 	}
 	return entries, nil
 }
@@ -196,7 +193,7 @@ func (l *Log) spill(x abortIndex) (blocks []abortBlock, spilled int, files []int
 		}
 		base, pos := segments[i].BaseOffset, int64(0)
 		if n := len(blocks); n > 0 && blocks[n-1].Base >= base { // compaction may have merged segments
-			base, pos = blocks[n-1].Base, blocks[n-1].Pos+int64(blocks[n-1].Count)*AbortEntryBytes
+			base, pos = blocks[n-1].Base, blocks[n-1].Pos+int64(blocks[n-1].Count)*abortEntryBytes
 		}
 		files = append(files, base)
 		if err := l.writeAbortFile(base, pos, encodeAbortEntries(rest[:count]), whole > 0); err != nil {

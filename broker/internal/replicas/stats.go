@@ -3,6 +3,7 @@ package replicas
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/klamm-mq/klamm/broker/internal/partition"
 	"github.com/klamm-mq/klamm/shared/metadata"
@@ -45,6 +46,32 @@ func (s *Set) Stats() Stats {
 		} else if spare == 0 {
 			stats.AtMinISR++
 		}
+	}
+	return stats
+}
+
+// TransactionStats describes the open transactions of the partitions that this broker leads.
+type TransactionStats struct {
+	// Open and Late count a transaction once for each partition.
+	Open, Late int64
+	// MaxStableLag is the greatest distance from a last stable offset to its high watermark.
+	MaxStableLag int64
+}
+
+// Transactions calls a transaction late if it has written nothing since lateBefore. It locks only the logs that
+// have one open.
+func (s *Set) Transactions(lateBefore time.Time) (stats TransactionStats) {
+	s.mu.RLock()
+	list := online(s.local)
+	s.mu.RUnlock()
+	for _, p := range list {
+		if p.State().Leader != s.opts.NodeID {
+			continue
+		}
+		open, late := p.Log().OpenTransactions(lateBefore.UnixMilli())
+		watermark := p.Log().HighWatermark()
+		stats.Open, stats.Late = stats.Open+int64(open), stats.Late+int64(late)
+		stats.MaxStableLag = max(stats.MaxStableLag, watermark-p.Log().StableOffset(watermark))
 	}
 	return stats
 }

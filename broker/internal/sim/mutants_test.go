@@ -128,7 +128,7 @@ var mutants = []mutant{
 		{registerGo, "return suspect // a broker", "return intact // a broker"}}},
 
 	{"start: retention stops at the watermark", []edit{{startGo,
-		"limits, p.log.HighWatermark()", "limits, p.log.EndOffset()"}}},
+		"limits, p.log.StableOffset(p.log.HighWatermark())", "limits, p.log.StableOffset(p.log.EndOffset())"}}},
 	{"start: deletion stops at the watermark", []edit{{startGo,
 		"offset > view.HighWatermark:", "offset > p.log.EndOffset():"}}},
 	{"start: deletion waits for followers", []edit{{leaderGo, "start = min(start, f.start)", "_ = f"}}},
@@ -144,17 +144,19 @@ var mutants = []mutant{
 	{"start: state outlives its segments", []edit{{retentionGo, "if first > l.bounds.first() {", "if false {"}}},
 
 	{"clean: only committed records", []edit{{"broker/internal/cleaner/plan.go",
-		"highWatermark := j.Log.HighWatermark()", "highWatermark := j.Log.EndOffset()"}}},
-	{"clean: an epoch's last batch stays", []edit{{sieveGo, " && !s.endsEpoch(b)", ""}}},
-	{"clean: a producer's last batches stay", []edit{{sieveGo, " && !s.isRemembered(b)", ""}}},
+		"j.stable = t.Log.StableOffset(t.Log.HighWatermark())", "j.stable = t.Log.StableOffset(t.Log.EndOffset())"}}},
+	{"clean: an epoch's last batch stays", []edit{{sieveGo,
+		"== 0 && !headerMatters && !s.endsEpoch(b)", "== 0 && !headerMatters"}}},
+	{"clean: a producer's last batches stay", []edit{{sieveGo,
+		"== 0 && !headerMatters && !s.endsEpoch(b) && !s.isRemembered(b)", "== 0 && !headerMatters && !s.endsEpoch(b)"}}},
 
 	{"acknowledged only once synced", []edit{{"broker/internal/partition/flush.go",
 		"f.held = max(f.held, f.synced)", "f.held = end"}}},
 	{"follower vouches only once synced", []edit{{followGo, "if p.flush.held < at.Offset {", "if false {"}}},
 	{"producers rebuilt on truncation", []edit{{"broker/internal/log/truncate.go",
-		"l.epochs.below(kept.end), replayed.producers,", "l.epochs.below(kept.end), l.producers,"}}},
+		"l.adoptLocked(replayed)", "replayed.producers = l.producers\nl.adoptLocked(replayed)"}}},
 	{"retries deduplicated", []edit{{"broker/internal/producer/state.go",
-		"if id < 0 {", "if true {"}}},
+		"if id < 0 && !b.IsTransactional() {", "if !b.IsTransactional() {"}}},
 	{"brokers get only committed metadata", []edit{{"controller/core/feed.go",
 		"c.entries(after+1, c.committed.Index(),", "c.entries(after+1, c.lastIndex(),"}}},
 }
