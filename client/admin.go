@@ -3,11 +3,11 @@ package client
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/klamm-mq/klamm/client/internal/groups"
 )
 
 // An Admin manages topics and reports on groups. Its methods may be called from any goroutine.
@@ -46,14 +46,18 @@ func (a *Admin) CreateTopic(ctx context.Context, spec TopicSpec) error {
 	for key, value := range spec.Settings {
 		settings[key] = &value
 	}
-	created, err := a.admin.CreateTopic(ctx,
-		cmp.Or(spec.Partitions, clusterDefault), cmp.Or(spec.ReplicationFactor, clusterDefault), settings, spec.Name)
+	partitions, replicas := cmp.Or(spec.Partitions, clusterDefault), cmp.Or(spec.ReplicationFactor, clusterDefault)
+	created, err := ask(ctx, a.engine, func(ctx context.Context) (kadm.CreateTopicResponse, error) {
+		return a.admin.CreateTopic(ctx, partitions, replicas, settings, spec.Name)
+	})
 	return adminError("creating topic", spec.Name, created.ErrMessage, err)
 }
 
 // DeleteTopic deletes a topic with its records. If there is none, the error is kerr.UnknownTopicOrPartition.
 func (a *Admin) DeleteTopic(ctx context.Context, name string) error {
-	deleted, err := a.admin.DeleteTopic(ctx, name)
+	deleted, err := ask(ctx, a.engine, func(ctx context.Context) (kadm.DeleteTopicResponse, error) {
+		return a.admin.DeleteTopic(ctx, name)
+	})
 	return adminError("deleting topic", name, deleted.ErrMessage, err)
 }
 
@@ -76,7 +80,9 @@ type Topic struct {
 
 // Topics lists the topics by name, without the cluster's internal ones. A change takes a moment to show.
 func (a *Admin) Topics(ctx context.Context) ([]Topic, error) {
-	details, err := a.admin.ListTopics(ctx)
+	details, err := ask(ctx, a.engine, func(ctx context.Context) (kadm.TopicDetails, error) {
+		return a.admin.ListTopics(ctx)
+	})
 	if err != nil {
 		return nil, fmt.Errorf("listing topics: %w", ownError(err))
 	}
@@ -104,31 +110,24 @@ type PartitionLag struct {
 // partition. For an unknown group the error is kerr.GroupIDNotFound. If only some partitions cannot be
 // asked, Lag returns the others together with an error.
 func (a *Admin) Lag(ctx context.Context, group string) ([]PartitionLag, error) {
-	described, err := persist(ctx, func() (kadm.DescribedGroupLag, error) {
-		groups, err := a.admin.Lag(ctx, group)
-		return groups[group], cmp.Or(err, groups[group].DescribeErr, groups[group].FetchErr)
+	var partial error
+	measured, err := persist(ctx, a.engine, func(ctx context.Context) ([]groups.Lag, error) {
+		described, err := groups.Describe(ctx, a.admin, group)
+		if err != nil {
+			return nil, err
+		}
+		measured, err := described.Lags(ctx, a.admin)
+		if measured != nil {
+			partial, err = err, nil
+		}
+		return measured, err
 	})
-	if err == nil && described.State == "Dead" {
-		err = kerr.GroupIDNotFound // as older versions of DescribeGroups put it
-	}
-	if err != nil {
-		return nil, adminError("measuring the lag of group", group, "", err)
-	}
 	var lags []PartitionLag
-	var failures []error
-	for _, p := range described.Lag.Sorted() {
-		if p.Err != nil {
-			failures = append(failures, fmt.Errorf("%q partition %d: %w", p.Topic, p.Partition, p.Err))
-			continue
-		}
-		lag := PartitionLag{Topic: p.Topic, Partition: p.Partition, Committed: p.Commit.At, End: p.End.Offset}
-		lag.Lag = max(lag.End-max(lag.Committed, p.Start.Offset, 0), 0)
-		if p.Member != nil {
-			lag.Member = p.Member.MemberID
-		}
-		lags = append(lags, lag)
+	for _, p := range measured {
+		lags = append(lags,
+			PartitionLag{p.Topic, p.Partition, *cmp.Or(p.Committed, new(int64(-1))), p.End, p.Lag, p.Member})
 	}
-	return lags, adminError("measuring the lag of group", group, "", errors.Join(failures...))
+	return lags, adminError("measuring the lag of group", group, "", cmp.Or(err, partial))
 }
 
 // Close disconnects, at the latest when ctx ends. Calls that are under way fail with [ErrClosed].

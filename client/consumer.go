@@ -60,14 +60,8 @@ func NewConsumer(group string, topics []string, options ...Option) (*Consumer, e
 	if err != nil {
 		return nil, err
 	}
-	switch group = cmp.Or(group, cfg.GroupID); {
-	case group == "":
-		return nil, errors.New("the consumer has no group; name one, or set the property group.id")
-	case len(topics) == 0 || slices.Contains(topics, ""):
-		return nil, fmt.Errorf("the consumer needs the names of one or more topics, not %q", topics)
-	case slices.Contains(topics, cfg.deadLetter):
-		return nil, fmt.Errorf("the consumer would read its own dead letters in %q for ever; "+
-			"choose another dead-letter topic", cfg.deadLetter)
+	if group, err = cfg.checkSubscription(group, topics); err != nil {
+		return nil, err
 	}
 	c := &Consumer{
 		config: cfg, logger: cfg.logger.With("group", group), group: group, topics: slices.Clone(topics),
@@ -78,13 +72,15 @@ func NewConsumer(group string, topics []string, options ...Option) (*Consumer, e
 		kgo.AutoCommitInterval(time.Second),
 		// A partition that is resumed joins the next fetch, so the one under way must not last long.
 		kgo.FetchMaxWait(250 * time.Millisecond),
-	}, cfg.Fetch, cfg.Group),
+	}, cfg.Fetch, cfg.GroupOptions()),
 		kgo.ConsumerGroup(group),
 		kgo.AutoCommitMarks(),
 		// Otherwise records polled before a rebalance could reach a worker made after it, out of order.
 		kgo.BlockRebalanceOnPoll(),
 		kgo.ConsumeStartOffset(kgo.NewOffset().AtStart()),
-		kgo.AdjustFetchOffsetsFn(c.fixStarts),
+		kgo.AdjustFetchOffsetsFn(func(ctx context.Context, offsets groupOffsets) (groupOffsets, error) {
+			return cfg.fixStarts(ctx, c.engine, offsets, c.stop)
+		}),
 		kgo.OnPartitionsAssigned(c.onAssigned),
 		kgo.OnPartitionsRevoked(c.onRevoked),
 		kgo.OnPartitionsLost(c.onLost),
@@ -92,6 +88,7 @@ func NewConsumer(group string, topics []string, options ...Option) (*Consumer, e
 	if err != nil {
 		return nil, err
 	}
+	c.engine.refusals.Notify(c.stop)
 	c.tracer = spans.NewTracer(cfg.tracing, c.engine.Client)
 	if cfg.deadLetter != "" {
 		if c.deadLetter, err = newDeadLetterProducer(*cfg); err != nil {
@@ -100,6 +97,20 @@ func NewConsumer(group string, topics []string, options ...Option) (*Consumer, e
 		}
 	}
 	return c, nil
+}
+
+// checkSubscription returns the group to join.
+func (c *config) checkSubscription(group string, topics []string) (string, error) {
+	switch group = cmp.Or(group, c.GroupID); {
+	case group == "":
+		return "", errors.New("the consumer has no group; name one, or set the property group.id")
+	case len(topics) == 0 || slices.Contains(topics, ""):
+		return "", fmt.Errorf("the consumer needs the names of one or more topics, not %q", topics)
+	case slices.Contains(topics, c.deadLetter):
+		return "", fmt.Errorf("the consumer would read its own dead letters in %q for ever; "+
+			"choose another dead-letter topic", c.deadLetter)
+	}
+	return group, nil
 }
 
 // Run joins the group and calls handle for each record: one at a time and in order within a partition, and in
@@ -124,7 +135,7 @@ func (c *Consumer) Run(ctx context.Context, handle Handler) error {
 	if c.running.Err() == nil {
 		c.engine.AddConsumeTopics(c.topics...)
 		var check sync.WaitGroup
-		check.Go(c.warnOfMissingTopics)
+		check.Go(func() { c.engine.warnOfMissingTopics(c.running, c.logger, c.topics) })
 		defer check.Wait()
 	}
 	for c.running.Err() == nil {
@@ -148,11 +159,11 @@ func (c *Consumer) Run(ctx context.Context, handle Handler) error {
 }
 
 // warnOfMissingTopics tells a misspelt name from a quiet topic.
-func (c *Consumer) warnOfMissingTopics() {
-	topics, _ := kadm.NewClient(c.engine.Client).ListTopics(c.running, c.topics...) // franz-go logs its failures.
+func (e engine) warnOfMissingTopics(ctx context.Context, logger *slog.Logger, names []string) {
+	topics, _ := kadm.NewClient(e.Client).ListTopics(ctx, names...) // franz-go logs its failures.
 	for _, t := range topics.Sorted() {
 		if t.Err != nil {
-			c.logger.Warn("waiting for a topic", "topic", t.Topic, "error", t.Err)
+			logger.Warn("waiting for a topic", "topic", t.Topic, "error", t.Err)
 		}
 	}
 }

@@ -10,6 +10,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/klamm-mq/klamm/client/internal/refusal"
 )
 
 // ErrClosed is the error of work that was begun after Close, or cut short by it.
@@ -18,14 +20,17 @@ var ErrClosed = errors.New("the client is closed")
 // engine is a franz-go client that can be closed by a deadline.
 type engine struct {
 	*kgo.Client
-	abort context.CancelFunc // fails every request, those of Close too
+	abort    context.CancelFunc // fails every request, those of Close too
+	refusals *refusal.Watch
 }
 
 // connect makes an engine, which dials when it is first used. The user's own franz-go options beat the
 // defaults, but not the fixed options, on which this package's promises rest.
 func (c *config) connect(defaults []kgo.Opt, fixed ...kgo.Opt) (engine, error) {
 	life, abort := context.WithCancel(context.Background())
-	client, err := kgo.NewClient(slices.Concat([]kgo.Opt{
+	refusals := new(refusal.Watch)
+	client, err := c.open(slices.Concat([]kgo.Opt{
+		kgo.WithHooks(refusals),
 		kgo.SeedBrokers(c.Brokers...),
 		kgo.ClientID("klamm-go"),
 		kgo.WithLogger(franzLogger{c.logger}),
@@ -36,7 +41,7 @@ func (c *config) connect(defaults []kgo.Opt, fixed ...kgo.Opt) (engine, error) {
 		abort()
 		return engine{}, err
 	}
-	return engine{client, abort}, nil
+	return engine{client, abort, refusals}, nil
 }
 
 // close says goodbye to the brokers for as long as ctx lasts.
@@ -44,6 +49,15 @@ func (e engine) close(ctx context.Context) {
 	defer e.abort()
 	defer context.AfterFunc(ctx, e.abort)()
 	e.CloseAllowingRebalance()
+}
+
+// ask makes a request that ends as soon as a broker refuses the client's TLS or SASL, with that as its error.
+func ask[T any](ctx context.Context, e engine, request func(context.Context) (T, error)) (answer T, _ error) {
+	err := e.refusals.Guard(ctx, func(ctx context.Context) (err error) {
+		answer, err = request(ctx)
+		return err
+	})
+	return answer, err
 }
 
 // ownError gives franz-go's error for a closed client this package's name.
@@ -56,10 +70,10 @@ func ownError(err error) error {
 
 // persist repeats a question through an election, and through the moment in which a broker has not yet heard
 // of a new topic. franz-go gives up on requests that it splits among brokers after very few tries.
-func persist[T any](ctx context.Context, ask func() (T, error)) (T, error) {
+func persist[T any](ctx context.Context, e engine, request func(context.Context) (T, error)) (T, error) {
 	const unknownPatience, electionPatience = 2 * time.Second, 30 * time.Second
 	for began := time.Now(); ; {
-		answer, err := ask()
+		answer, err := ask(ctx, e, request)
 		patience := electionPatience
 		if errors.Is(err, kerr.UnknownTopicOrPartition) {
 			patience = unknownPatience

@@ -31,10 +31,13 @@ type config struct {
 	retries    int
 	backoff    time.Duration
 	deadLetter string
+
+	transformID string // unlike the property transactional.id, it is meant for Transform alone
+	open        func(...kgo.Opt) (*kgo.Client, error)
 }
 
 func newConfig(options []Option) (*config, error) {
-	c := &config{retries: 3, backoff: 100 * time.Millisecond}
+	c := &config{retries: 3, backoff: 100 * time.Millisecond, open: kgo.NewClient}
 	for _, option := range options {
 		if option.apply == nil {
 			continue
@@ -45,6 +48,9 @@ func newConfig(options []Option) (*config, error) {
 	}
 	if len(c.Brokers) == 0 {
 		return nil, errors.New("no brokers are named; use WithBrokers or the property bootstrap.servers")
+	}
+	if err := c.Secure(); err != nil {
+		return nil, err
 	}
 	c.logger = cmp.Or(c.logger, slog.Default())
 	if c.tracing == nil {
@@ -58,8 +64,8 @@ func newConfig(options []Option) (*config, error) {
 
 // WithBrokers names the brokers to ask first, each as host:port or a list of those with commas.
 func WithBrokers(addrs ...string) Option {
-	return Option{func(c *config) (err error) {
-		if c.Brokers, err = settings.Addresses(strings.Join(addrs, ",")); err != nil {
+	return Option{func(c *config) error {
+		if err := c.SetBrokers(strings.Join(addrs, ",")); err != nil {
 			return fmt.Errorf("WithBrokers: %w", err)
 		}
 		return nil
@@ -67,15 +73,15 @@ func WithBrokers(addrs ...string) Option {
 }
 
 // WithProperties applies settings under the names that Kafka's Java clients give them, such as client.id or
-// compression.type; docs/client.md lists them. A bad value is an error, and so is a key that asks for TLS,
-// SASL or transactions. Keys without effect are logged.
+// compression.type; docs/client.md lists them. A bad value is an error, and so is an unknown key about
+// TLS or SASL. Other keys without effect are logged.
 func WithProperties(properties map[string]string) Option {
 	return Option{func(c *config) error { return c.Apply(properties) }}
 }
 
 // WithPropertiesFile is [WithProperties] for a client.properties file.
 func WithPropertiesFile(path string) Option {
-	return Option{func(c *config) error { return c.ReadFile(path) }}
+	return Option{func(c *config) error { return c.ApplyFile(path) }}
 }
 
 // WithLogger replaces [slog.Default] as the place for trouble that the client works around, such as an
@@ -156,4 +162,30 @@ func WithRetries(retries int, backoff time.Duration) Option {
 // dead-letter.attempts and dead-letter.error.
 func WithDeadLetterTopic(topic string) Option {
 	return Option{func(c *config) error { c.deadLetter = topic; return nil }}
+}
+
+// WithReadCommitted makes a [Consumer] or a [Reader] pass over the records of aborted transactions, and wait
+// for those of open ones. The [End] of a partition is then the start of its oldest open transaction.
+func WithReadCommitted() Option {
+	return WithProperties(map[string]string{"isolation.level": "read_committed"})
+}
+
+// WithConsumerProtocol makes a [Consumer] or [Transform] join its group by the protocol of KIP-848, in which the
+// broker assigns the partitions and a rebalance stops only those that move. A group can change its protocol one
+// member at a time. With a cluster that lacks the protocol, the classic one is used.
+func WithConsumerProtocol() Option {
+	return Option{func(c *config) error { c.ConsumerProtocol = true; return nil }}
+}
+
+// WithTransactionalID gives [Transform] a name that it keeps across restarts, so that it can end at once the
+// transaction that a crash left open; otherwise its group waits ten seconds for that (transaction.timeout.ms).
+// Each process needs its own. The default is the group's name, a hyphen and a random text.
+func WithTransactionalID(id string) Option {
+	return Option{func(c *config) error {
+		if id == "" {
+			return errors.New("WithTransactionalID: the id is empty")
+		}
+		c.transformID = id
+		return nil
+	}}
 }

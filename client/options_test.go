@@ -16,14 +16,16 @@ var nowhere = client.WithBrokers("127.0.0.1:0")
 
 func TestMistakenOptionsAreNamed(t *testing.T) {
 	for want, options := range map[string][]client.Option{
-		"no brokers":           {{}},
-		`not "localhost"`:      {client.WithBrokers("localhost")},
-		"WithAcks(7)":          {nowhere, client.WithAcks(7)},
-		"WithRetries(-1":       {nowhere, client.WithRetries(-1, 0)},
-		"WithStart":            {nowhere, client.WithStart(client.AtOffset(1))},
-		"its own dead letters": {nowhere, client.WithDeadLetterTopic("topic")},
-		"missing.properties":   {nowhere, client.WithPropertiesFile("missing.properties")},
-		"TLS and SASL":         {nowhere, client.WithProperties(map[string]string{"security.protocol": "SSL"})},
+		"no brokers":             {{}},
+		`not "localhost"`:        {client.WithBrokers("localhost")},
+		"WithAcks(7)":            {nowhere, client.WithAcks(7)},
+		"WithRetries(-1":         {nowhere, client.WithRetries(-1, 0)},
+		"WithStart":              {nowhere, client.WithStart(client.AtOffset(1))},
+		"its own dead letters":   {nowhere, client.WithDeadLetterTopic("topic")},
+		"missing.properties":     {nowhere, client.WithPropertiesFile("missing.properties")},
+		"Kerberos":               {nowhere, client.WithProperties(map[string]string{"security.protocol": "SASL_SSL"})},
+		"WithPassword: expected": {nowhere, client.WithPassword(client.Plain, "ada", "")},
+		"names TLS":              {client.WithBrokers("SSL://127.0.0.1:0")},
 	} {
 		_, err := client.NewConsumer("group", []string{"topic"}, options...)
 		if err == nil || !strings.Contains(err.Error(), want) {

@@ -67,7 +67,9 @@ func (e engine) listOffset(ctx context.Context, topic string, partition int32, t
 	request.Topics = []kmsg.ListOffsetsRequestTopic{
 		{Topic: topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{asked}},
 	}
-	offset, err := persist(ctx, func() (int64, error) { return soleOffset(request.RequestWith(ctx, e.Client)) })
+	offset, err := persist(ctx, e, func(ctx context.Context) (int64, error) {
+		return soleOffset(request.RequestWith(ctx, e.Client))
+	})
 	if err != nil {
 		return 0, fmt.Errorf("looking up an offset of %q partition %d: %w", topic, partition, ownError(err))
 	}

@@ -24,9 +24,13 @@ type Producer struct {
 	noAcks bool
 
 	// franz-go has a limit of its own, but a context that ends the wait for it also fails, later, every other
-	// sender's records in the same partition. So the wait happens here, and franz-go's contexts never end.
+	// sender's records in the same partition. So the wait happens here, and no sender's context reaches it.
 	buffer      *semaphore.Weighted
 	bufferBytes int
+
+	// admitted ends, and is replaced, when a broker refuses the producer's TLS or SASL. That fails the queued
+	// messages, which franz-go would keep until their time-out.
+	admitted atomic.Pointer[admission]
 
 	closed atomic.Bool
 	close  sync.Once
@@ -36,11 +40,32 @@ type Producer struct {
 	firstUnheard error
 }
 
+type admission struct {
+	context.Context
+	refuse context.CancelCauseFunc
+}
+
+func newAdmission() *admission {
+	ctx, refuse := context.WithCancelCause(context.Background())
+	return &admission{ctx, refuse}
+}
+
+// queuedContext has the values of a sender's context, and ends with an admission.
+type queuedContext struct {
+	*admission
+	values context.Context
+}
+
+func (c queuedContext) Value(key any) any { return c.values.Value(key) }
+
 // NewProducer returns a producer, which connects when it is first used.
 func NewProducer(options ...Option) (*Producer, error) {
 	c, err := newConfig(options)
 	if err != nil {
 		return nil, err
+	}
+	if c.TransactionalID != "" {
+		return nil, errors.New("transactional.id: a Producer has no transactions; use Transform, or remove the key")
 	}
 	return newProducer(c)
 }
@@ -62,6 +87,8 @@ func newProducer(c *config, fixed ...kgo.Opt) (*Producer, error) {
 	if err != nil {
 		return nil, err
 	}
+	p.admitted.Store(newAdmission())
+	p.engine.refusals.Notify(func(cause error) { p.admitted.Swap(newAdmission()).refuse(cause) })
 	p.tracer = spans.NewTracer(c.tracing, p.engine.Client)
 	p.noAcks = p.engine.OptValue(kgo.RequiredAcks) == kgo.NoAck()
 	return p, nil
@@ -116,12 +143,16 @@ func (p *Producer) SendAsync(ctx context.Context, m Message, done func(Record, e
 		finish(r, err)
 		return
 	}
-	ctx = context.WithoutCancel(ctx)
+	admitted := p.admitted.Load()
+	ctx = queuedContext{admitted, context.WithoutCancel(ctx)}
 	if m.Partition != nil {
 		r.Partition, ctx = *m.Partition, context.WithValue(ctx, explicitPartition{}, true)
 	}
 	p.engine.Produce(ctx, r, func(r *kgo.Record, err error) {
 		defer p.buffer.Release(size)
+		if err != nil {
+			err = cmp.Or(context.Cause(admitted), err)
+		}
 		finish(r, err)
 	})
 }

@@ -57,8 +57,14 @@ func (r *Reader) Read(ctx context.Context) (Record, error) {
 		case r.failure != nil:
 			return Record{}, r.failure
 		}
-		fetches := r.engine.PollFetches(ctx)
-		r.fetched, r.failure = fetches.Records(), lastingError(fetches, r.logger)
+		err := r.engine.refusals.Guard(ctx, func(ctx context.Context) error {
+			fetches := r.engine.PollFetches(ctx)
+			r.fetched, r.failure = fetches.Records(), lastingError(fetches, r.logger)
+			return ctx.Err()
+		})
+		if err != nil && len(r.fetched) == 0 {
+			return Record{}, err
+		}
 	}
 }
 

@@ -91,12 +91,14 @@ func awaitWorkers(ctx context.Context, workers []*worker) error {
 	return nil
 }
 
+type groupOffsets = map[string]map[int32]kgo.Offset
+
 // fixStarts finds the start in each partition that has no committed offset, and commits it at once. "The end"
 // moves: left open until a record has been handled, it would skip what arrives during a restart.
-func (c *Consumer) fixStarts(
-	ctx context.Context, offsets map[string]map[int32]kgo.Offset,
-) (map[string]map[int32]kgo.Offset, error) {
-	start := c.config.start
+func (c *config) fixStarts(
+	ctx context.Context, e engine, offsets groupOffsets, stop func(error),
+) (groupOffsets, error) {
+	start := c.start
 	var fresh []topicPartition
 	for topic, partitions := range offsets {
 		for partition, offset := range partitions {
@@ -105,13 +107,13 @@ func (c *Consumer) fixStarts(
 			}
 		}
 	}
-	switch reset := c.config.OffsetReset; {
+	switch reset := c.OffsetReset; {
 	case len(fresh) == 0, reset == "earliest", reset == "" && start == Beginning():
 		return offsets, nil
 	case reset == "none":
 		err := fmt.Errorf("%q partition %d has no committed offset, and auto.offset.reset is none",
 			fresh[0].topic, fresh[0].partition)
-		c.stop(err)
+		stop(err)
 		return nil, err
 	case reset == "latest":
 		start = End()
@@ -122,7 +124,7 @@ func (c *Consumer) fixStarts(
 	lookups.SetLimit(64)
 	for i, p := range fresh {
 		lookups.Go(func() (err error) {
-			found[i], err = c.engine.resolve(ctx, p.topic, p.partition, start)
+			found[i], err = e.resolve(ctx, p.topic, p.partition, start)
 			return err
 		})
 	}
@@ -137,11 +139,11 @@ func (c *Consumer) fixStarts(
 		starts[p.topic][p.partition] = kgo.EpochOffset{Epoch: -1, Offset: found[i]}
 		offsets[p.topic][p.partition] = kgo.NewOffset().At(found[i])
 	}
-	return offsets, c.commit(ctx, starts)
+	return offsets, e.commit(ctx, starts)
 }
 
-func (c *Consumer) commit(ctx context.Context, offsets map[string]map[int32]kgo.EpochOffset) (err error) {
-	c.engine.CommitOffsetsSync(ctx, offsets,
+func (e engine) commit(ctx context.Context, offsets map[string]map[int32]kgo.EpochOffset) (err error) {
+	e.CommitOffsetsSync(ctx, offsets,
 		func(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, response *kmsg.OffsetCommitResponse, failure error) {
 			if err = failure; err != nil {
 				return

@@ -82,6 +82,15 @@ type choice[T any] struct {
 	values map[string]T
 }
 
+// namesChoice is a choice of the names themselves. The first is the default.
+func namesChoice(names ...string) choice[string] {
+	c := choice[string]{names[0], map[string]string{}}
+	for _, name := range names {
+		c.values[name] = name
+	}
+	return c
+}
+
 func (c *choice[T]) Set(name string) error {
 	if _, ok := c.values[name]; !ok {
 		return fmt.Errorf("expected one of %s", strings.Join(slices.Sorted(maps.Keys(c.values)), ", "))

@@ -47,7 +47,7 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		}
 		accepted = true
 		err := target.configure(cmd)
-		if ignored := target.settings.Ignored; len(ignored) > 0 {
+		if ignored := target.settings.Ignored; len(ignored) > 0 && err == nil {
 			warn(stderr, target.configFile+": these keys have no effect: "+strings.Join(ignored, ", "))
 		}
 		return err
@@ -86,7 +86,11 @@ func newRootCommand(target *target) *cobra.Command {
 	root.AddCommand(
 		newTopicsCommand(target),
 		newGroupsCommand(target),
+		newTransactionsCommand(target),
 		newConfigsCommand(target),
+		newACLsCommand(target),
+		newUsersCommand(target),
+		newQuotasCommand(target),
 		newClusterCommand(target),
 		newProduceCommand(target),
 		newConsumeCommand(target),

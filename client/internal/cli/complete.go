@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -15,7 +16,7 @@ import (
 // completionTimeout is how long a shell may stand still.
 const completionTimeout = 2 * time.Second
 
-var plainName = regexp.MustCompile(`^[a-zA-Z0-9._@/+-]+$`)
+var plainName = regexp.MustCompile(`^(User:)?[a-zA-Z0-9._@/+-]+$`)
 
 type nameLister func(context.Context, *kadm.Client) ([]string, error)
 
@@ -27,6 +28,24 @@ func topicNames(ctx context.Context, admin *kadm.Client) ([]string, error) {
 func groupNames(ctx context.Context, admin *kadm.Client) ([]string, error) {
 	groups, err := admin.ListGroups(ctx)
 	return groups.Groups(), err
+}
+
+func transactionalIDs(ctx context.Context, admin *kadm.Client) ([]string, error) {
+	listed, err := admin.ListTransactions(ctx, nil, nil)
+	return listed.TransactionalIDs(), err
+}
+
+func userNames(ctx context.Context, admin *kadm.Client) ([]string, error) {
+	users, err := admin.DescribeUserSCRAMs(ctx)
+	return slices.Sorted(maps.Keys(users)), err
+}
+
+func principalNames(ctx context.Context, admin *kadm.Client) ([]string, error) {
+	names, err := userNames(ctx, admin)
+	for i, name := range names {
+		names[i] = "User:" + name
+	}
+	return names, err
 }
 
 func brokerNames(ctx context.Context, admin *kadm.Client) (names []string, err error) {
@@ -67,12 +86,15 @@ func (t *target) addCompletions(cmd *cobra.Command) {
 	if cmd.Name() == "create" {
 		return // Its topic is a new one.
 	}
-	for name, list := range map[string]nameLister{"topic": topicNames, "group": groupNames, "broker": brokerNames} {
+	for name, list := range map[string]nameLister{
+		"topic": topicNames, "group": groupNames, "broker": brokerNames,
+		"transactional-id": transactionalIDs, "user": userNames, "principal": principalNames,
+	} {
 		complete := t.complete(list)
 		if cmd.Flags().Lookup(name) != nil {
 			_ = cmd.RegisterFlagCompletionFunc(name, complete) // It fails only for a flag that is missing.
 		}
-		if strings.Contains(cmd.Use, " "+strings.ToUpper(name)) {
+		if strings.Contains(strings.ReplaceAll(cmd.Use, "[", ""), " "+strings.ToUpper(name)) {
 			cmd.ValidArgsFunction = func(
 				cmd *cobra.Command, args []string, typed string,
 			) ([]string, cobra.ShellCompDirective) {

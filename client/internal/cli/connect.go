@@ -18,6 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/klamm-mq/klamm/client"
+	"github.com/klamm-mq/klamm/client/internal/refusal"
 	"github.com/klamm-mq/klamm/client/internal/settings"
 )
 
@@ -124,6 +125,9 @@ func (t *target) bounded(ctx context.Context, do func(context.Context) error) er
 		return err
 	}
 	err := do(ctx)
+	if _, ok := errors.AsType[*refusal.Error](err); ok {
+		return err
+	}
 	if _, ok := errors.AsType[*net.OpError](err); ok {
 		return fmt.Errorf("%w\n%s answered, but another address that the cluster gave did not; "+
 			"'klamm doctor' checks them", err, t.seed)
@@ -137,17 +141,32 @@ func (t *target) bounded(ctx context.Context, do func(context.Context) error) er
 
 func (t *target) withLibraryAdmin(ctx context.Context, do func(context.Context, *client.Admin) error) error {
 	return t.bounded(ctx, func(ctx context.Context) error {
-		admin, err := client.NewAdmin(t.libraryOptions()...)
+		refusals := new(refusal.Watch)
+		admin, err := client.NewAdmin(t.libraryOptions(kgo.WithHooks(refusals))...)
 		if err != nil {
 			return err
 		}
-		return errors.Join(do(ctx, admin), admin.Close(ctx))
+		defer admin.Close(ctx)
+		return refusals.Guard(ctx, func(ctx context.Context) error { return do(ctx, admin) })
 	})
 }
 
 func (t *target) withAdmin(ctx context.Context, do func(context.Context, *kadm.Client) error) error {
 	return t.withLibraryAdmin(ctx, func(ctx context.Context, admin *client.Admin) error {
 		return do(ctx, admin.Franz())
+	})
+}
+
+// withClient is withAdmin for requests that kadm has no plain way to make.
+func (t *target) withClient(ctx context.Context, do func(context.Context, *kgo.Client) error) error {
+	return t.bounded(ctx, func(ctx context.Context) error {
+		refusals := new(refusal.Watch)
+		client, err := t.client(kgo.WithContext(ctx), kgo.WithHooks(refusals))
+		if err != nil {
+			return err
+		}
+		defer client.Close()
+		return refusals.Guard(ctx, func(ctx context.Context) error { return do(ctx, client) })
 	})
 }
 
@@ -180,6 +199,7 @@ func (t *target) chooseSeed(ctx context.Context) error {
 		go func() { results <- result{addr, t.probe(ctx, addr)} }()
 	}
 	var tried strings.Builder
+	var refused error
 	for range addrs {
 		r := <-results
 		if r.err == nil {
@@ -187,6 +207,14 @@ func (t *target) chooseSeed(ctx context.Context) error {
 			return nil
 		}
 		fmt.Fprintf(&tried, "\n  %s: %v", r.addr, r.err)
+		if _, ok := errors.AsType[*refusal.Error](r.err); ok {
+			refused = r.err
+		}
+	}
+	if refused != nil && t.configFile == "" {
+		return fmt.Errorf("%w\nSuch keys go in a client.properties file; name it with --command-config", refused)
+	} else if refused != nil {
+		return refused
 	}
 	return fmt.Errorf("%w; tried:%s\nName a broker with --bootstrap-server or %s, or start a local cluster "+
 		"with 'klamm dev'", errUnreachable, &tried, bootstrapVariable)
@@ -196,12 +224,14 @@ func (t *target) probe(ctx context.Context, addr string) error {
 	if addr == "" || strings.Contains(addr, "/") {
 		return errors.New("expected host:port")
 	}
-	client, err := kgo.NewClient(t.franzOptions(kgo.SeedBrokers(addr), kgo.WithContext(ctx))...)
+	refusals := new(refusal.Watch)
+	client, err := kgo.NewClient(
+		t.franzOptions(kgo.SeedBrokers(addr), kgo.WithContext(ctx), kgo.WithHooks(refusals))...)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	err = client.Ping(ctx)
+	err = refusals.Guard(ctx, client.Ping)
 	if err != nil && ctx.Err() != nil {
 		return errors.New("no answer in time")
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"go.opentelemetry.io/otel"
 
+	"github.com/klamm-mq/klamm/client/internal/refusal"
 	"github.com/klamm-mq/klamm/client/internal/spans"
 )
 
@@ -26,13 +27,14 @@ const progressInterval = time.Second
 type consumption struct {
 	target *target
 	selection
-	group            string
-	fromBeginning    bool
-	fromOffset, tail number
-	fromTime         moment
-	untilEnd         bool
-	maxMessages      uint64
-	columns          columns
+	group               string
+	fromBeginning       bool
+	fromOffset, tail    number
+	fromTime            moment
+	untilEnd            bool
+	maxMessages         uint64
+	columns             columns
+	isolation, protocol choice[string]
 
 	write     func(*bufio.Writer, *kgo.Record)
 	tracer    spans.Tracer
@@ -65,6 +67,10 @@ func newConsumeCommand(target *target) *cobra.Command {
 	cmd.MarkFlagsMutuallyExclusive("from-beginning", "from-offset", "from-time", "tail")
 	flags.BoolVar(&c.untilEnd, "until-end", false, "exit after the records that exist now")
 	flags.Uint64Var(&c.maxMessages, "max-messages", 0, "exit after this `count` of records; 0 means no limit")
+	c.isolation = namesChoice("read_uncommitted", "read_committed")
+	c.isolation.addTo(cmd, "isolation-level", "", "read_committed leaves out aborted and open transactions")
+	c.protocol = namesChoice("classic", "consumer")
+	c.protocol.addTo(cmd, "group-protocol", "", "how to join the --group: classic, or consumer (KIP-848)")
 	c.columns.addFlags(cmd)
 	return cmd
 }
@@ -88,6 +94,9 @@ func (c *consumption) run(cmd *cobra.Command, _ []string) error {
 		}
 		c.fromBeginning = c.fromBeginning || file.OffsetReset == "earliest"
 	}
+	if err := c.overruleFile(cmd); err != nil {
+		return err
+	}
 	_, stopTracing, err := startTracing(cmd.Context(), cmd.ErrOrStderr())
 	if err != nil {
 		return err
@@ -105,6 +114,20 @@ func (c *consumption) run(cmd *cobra.Command, _ []string) error {
 	return c.read(ctx, cmd)
 }
 
+// overruleFile applies the flags that stand for keys of the --command-config.
+func (c *consumption) overruleFile(cmd *cobra.Command) error {
+	keys := map[string]string{}
+	if cmd.Flags().Changed("isolation-level") {
+		keys["isolation.level"] = c.isolation.value()
+	}
+	if cmd.Flags().Changed("group-protocol") {
+		if keys["group.protocol"] = c.protocol.value(); c.group == "" {
+			return errors.New("--group-protocol needs a --group")
+		}
+	}
+	return c.target.settings.Apply(keys)
+}
+
 // read passes records to c.write until it has finished or ctx ends.
 func (c *consumption) read(ctx context.Context, cmd *cobra.Command) error {
 	if c.finished() {
@@ -114,12 +137,19 @@ func (c *consumption) read(ctx context.Context, cmd *cobra.Command) error {
 
 	clientCtx, abandon := context.WithCancel(context.WithoutCancel(ctx))
 	defer abandon()
-	client, err := c.target.client(append(c.clientOptions(), kgo.WithContext(clientCtx))...)
+	refusals := new(refusal.Watch)
+	client, err := c.target.client(append(c.clientOptions(), kgo.WithContext(clientCtx), kgo.WithHooks(refusals))...)
 	if err != nil {
 		return err
 	}
 	c.tracer = spans.NewTracer(otel.GetTracerProvider(), client)
-	err = c.consume(ctx, client, cmd.OutOrStdout(), cmd.ErrOrStderr())
+	reading, refuse := context.WithCancelCause(ctx)
+	defer refuse(nil)
+	refusals.Notify(refuse)
+	err = c.consume(reading, client, cmd.OutOrStdout(), cmd.ErrOrStderr())
+	if refused, ok := errors.AsType[*refusal.Error](context.Cause(reading)); ok {
+		err = refused
+	}
 	if errors.Is(err, syscall.EPIPE) {
 		err = nil
 	}
@@ -157,7 +187,7 @@ func (c *consumption) clientOptions() []kgo.Opt {
 		kgo.Balancers(kgo.RangeBalancer(), kgo.CooperativeStickyBalancer()),
 		kgo.AutoCommitMarks(),
 		kgo.BlockRebalanceOnPoll(),
-	), c.target.settings.Group...)
+	), c.target.settings.GroupOptions()...)
 }
 
 func (c *consumption) finished() bool {
@@ -246,5 +276,5 @@ func recoversByItself(err error) bool {
 	}
 	code, refused := errors.AsType[*kerr.Error](err)
 	return !refused || code.Retriable || code == kerr.UnknownMemberID || code == kerr.IllegalGeneration ||
-		code == kerr.RebalanceInProgress
+		code == kerr.RebalanceInProgress || code == kerr.FencedMemberEpoch || code == kerr.StaleMemberEpoch
 }

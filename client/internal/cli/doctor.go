@@ -16,12 +16,12 @@ var errTrouble = errors.New("the cluster needs attention")
 func newDoctorCommand(target *target) *cobra.Command {
 	return &cobra.Command{
 		Use:   "doctor",
-		Short: "Check from here every address that the brokers advertise, the quorum and replication",
+		Short: "Check from here the advertised addresses, security, the quorum, replication and transactions",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			report := doctor.Examine(cmd.Context(), target.addresses(), target.franzOptions()...)
 			switch err := target.output(cmd).show(report, func(w io.Writer) { printReport(w, report) }); {
-			case !report.Reached:
+			case !report.Reached && !report.Refused:
 				return errUnreachable
 			case !report.Healthy():
 				return errTrouble

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/klamm-mq/klamm/client"
+	"github.com/klamm-mq/klamm/client/internal/groups"
 )
 
 func newGroupsCommand(target *target) *cobra.Command {
@@ -24,32 +24,22 @@ func newGroupsCommand(target *target) *cobra.Command {
 	)
 }
 
-type groupSummary struct {
-	Group       string `json:"group"`
-	State       string `json:"state"`
-	Coordinator int32  `json:"coordinator"`
-}
-
 func newGroupsListCommand(target *target) *cobra.Command {
 	return &cobra.Command{
 		Use:   "list",
 		Short: "List the groups",
 		Args:  cobra.NoArgs,
 		RunE: target.run(func(ctx context.Context, admin *kadm.Client, out output) error {
-			groups, err := admin.ListGroups(ctx)
+			summaries, err := groups.List(ctx, admin)
 			if err != nil {
-				if err = fmt.Errorf("list groups: %w", err); len(groups) == 0 {
+				if err = fmt.Errorf("list groups: %w", err); len(summaries) == 0 {
 					return err
 				}
 			}
-			summaries := []groupSummary{}
-			for _, g := range groups.Sorted() {
-				summaries = append(summaries, groupSummary{g.Group, g.State, g.Coordinator})
-			}
 			return errors.Join(err, out.show(summaries, func(w io.Writer) {
-				table := newTable(w, "GROUP\tSTATE\tCOORDINATOR")
+				table := newTable(w, "GROUP\tSTATE\tCOORDINATOR\tPROTOCOL")
 				for _, g := range summaries {
-					table.row(g.Group, g.State, g.Coordinator)
+					table.row(g.Group, g.State, g.Coordinator, g.Protocol)
 				}
 				table.Flush()
 			}))
@@ -58,25 +48,9 @@ func newGroupsListCommand(target *target) *cobra.Command {
 }
 
 type groupDescription struct {
-	groupSummary
-	Lag        int64               `json:"lag"`
-	Members    []memberDescription `json:"members"`
-	Partitions []lagDescription    `json:"partitions"`
-}
-
-type memberDescription struct {
-	Member   string `json:"member"`
-	ClientID string `json:"clientId"`
-	Host     string `json:"host"`
-}
-
-type lagDescription struct {
-	Topic     string `json:"topic"`
-	Partition int32  `json:"partition"`
-	Committed *int64 `json:"committed"`
-	End       int64  `json:"end"`
-	Lag       int64  `json:"lag"`
-	Member    string `json:"member"`
+	groups.Group
+	Lag        int64        `json:"lag"`
+	Partitions []groups.Lag `json:"partitions"`
 }
 
 func newGroupsDescribeCommand(target *target) *cobra.Command {
@@ -104,32 +78,30 @@ func describeGroup(ctx context.Context, admin *client.Admin, out output, name st
 	if err != nil && len(lags) == 0 {
 		return err
 	}
-	d := groupDescription{
-		groupSummary: groupSummary{name, group.State, group.Coordinator.NodeID},
-		Members:      []memberDescription{}, Partitions: []lagDescription{},
-	}
-	for _, m := range group.Members {
-		d.Members = append(d.Members, memberDescription{m.MemberID, m.ClientID, m.ClientHost})
-	}
+	d := groupDescription{Group: group, Partitions: []groups.Lag{}}
 	for _, p := range lags {
 		d.Lag += p.Lag
-		d.Partitions = append(d.Partitions,
-			lagDescription{p.Topic, p.Partition, known(p.Committed), p.End, p.Lag, p.Member})
+		d.Partitions = append(d.Partitions, groups.Lag{
+			Topic: p.Topic, Partition: p.Partition,
+			Committed: known(p.Committed), End: p.End, Lag: p.Lag, Member: p.Member,
+		})
 	}
 	return errors.Join(err, out.show(d, d.print))
 }
 
 func (d groupDescription) print(w io.Writer) {
 	facts := newTable(w, "")
-	facts.row("Group:", d.Group)
+	facts.row("Group:", d.Group.Group)
+	facts.row("Protocol:", d.Protocol)
+	facts.row("Assignor:", d.Assignor)
 	facts.row("State:", d.State)
 	facts.row("Coordinator:", d.Coordinator)
 	facts.row("Lag:", d.Lag)
 	facts.Flush()
 	if len(d.Members) > 0 {
-		members := newTable(w, "\nMEMBER\tCLIENT\tHOST")
+		members := newTable(w, "\nMEMBER\tCLIENT\tHOST\tPROTOCOL")
 		for _, m := range d.Members {
-			members.row(m.Member, m.ClientID, m.Host)
+			members.row(m.Member, m.ClientID, m.Host, m.Protocol)
 		}
 		members.Flush()
 	}
@@ -158,16 +130,15 @@ func withCoordinator(ctx context.Context, ask func() error) error {
 	}
 }
 
-func findGroup(ctx context.Context, admin *kadm.Client, name string) (group kadm.DescribedGroup, _ error) {
-	err := withCoordinator(ctx, func() error {
-		groups, err := admin.DescribeGroups(ctx, name)
-		group = groups[name]
-		return cmp.Or(err, group.Err)
+func findGroup(ctx context.Context, admin *kadm.Client, name string) (group groups.Group, _ error) {
+	err := withCoordinator(ctx, func() (err error) {
+		group, err = groups.Describe(ctx, admin, name)
+		return err
 	})
-	if errors.Is(err, kerr.GroupIDNotFound) || err == nil && group.State == "Dead" {
+	if errors.Is(err, kerr.GroupIDNotFound) {
 		return group, fmt.Errorf("group %q %w", name, errUnknownGroup)
 	} else if err != nil {
-		return group, fmt.Errorf("look up group %q: %w", name, withMessage(err, group.ErrMessage))
+		return group, fmt.Errorf("look up group %q: %w", name, err)
 	}
 	return group, nil
 }

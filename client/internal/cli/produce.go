@@ -3,12 +3,14 @@ package cli
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"sync"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -42,6 +44,8 @@ func newProduceCommand(target *target) *cobra.Command {
 	flags.StringVar(&p.keySeparator, "key-separator", "", "split each line into key and value at this `text`")
 	flags.Var(&p.headers, "header", "a header of every record; may be repeated")
 	flags.Int32Var(&p.partition, "partition", -1, "the partition to write to; -1 chooses by key")
+	flags.StringVar(&p.transactionalID, "transactional-id", "",
+		"write all lines or none, in one transaction under this `id`")
 	p.addFlags(cmd)
 	return cmd
 }
@@ -50,6 +54,9 @@ func (p *production) check() error {
 	if p.key != "" && p.keySeparator != "" {
 		return errors.New("give --key or --key-separator, not both")
 	}
+	if p.transactionalID != "" && p.acks.value() != "all" {
+		return errors.New("a transaction needs --acks all")
+	}
 	if p.partition < -1 {
 		return fmt.Errorf("--partition %d: partitions count from 0", p.partition)
 	}
@@ -57,6 +64,10 @@ func (p *production) check() error {
 }
 
 func (p *production) run(cmd *cobra.Command, _ []string) error {
+	if cmd.Flags().Changed("transactional-id") && p.transactionalID == "" {
+		return errors.New("--transactional-id is empty")
+	}
+	p.transactionalID = cmp.Or(p.transactionalID, p.target.settings.TransactionalID)
 	input := cmd.InOrStdin()
 	if p.file != "" {
 		file, err := os.Open(p.file)
@@ -71,12 +82,52 @@ func (p *production) run(cmd *cobra.Command, _ []string) error {
 		if isTerminal(cmd.ErrOrStderr()) && p.file != "" {
 			defer showProgress(cmd.ErrOrStderr(), outcome.progress)()
 		}
-		written, err := p.produce(ctx, producer, input, limitBytes, &outcome)
+		var written int
+		err := p.inTransaction(ctx, producer.Franz(), func() (err error) {
+			written, err = p.produce(ctx, producer, input, limitBytes, &outcome)
+			if err != nil && p.transactionalID == "" {
+				return fmt.Errorf("%w\nRecords written: %d", err, written)
+			}
+			return err
+		})
 		if err != nil {
-			return fmt.Errorf("produce to %q: %w\nRecords written: %d", p.topic, err, written)
+			return fmt.Errorf("produce to %q: %w", p.topic, err)
 		}
 		return p.target.output(cmd).show(object{"topic": p.topic, "records": written}, func(io.Writer) {})
 	})
+}
+
+// inTransaction commits what write sends if that succeeds. Without a transactional id it only calls write.
+func (p *production) inTransaction(ctx context.Context, client *kgo.Client, write func() error) error {
+	if p.transactionalID == "" {
+		return write()
+	}
+	err := p.target.bounded(ctx, func(ctx context.Context) error {
+		_, _, err := client.ProducerID(ctx) // BeginTransaction would wait for it without a limit.
+		return err
+	})
+	if err == nil {
+		err = client.BeginTransaction()
+	}
+	if err != nil {
+		return fmt.Errorf("begin a transaction as %q: %w", p.transactionalID, err)
+	}
+	err = write()
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Duration(p.target.timeout))
+	defer cancel()
+	outcome := "No record was committed"
+	if err != nil {
+		_ = client.EndTransaction(ctx, kgo.TryAbort) // Failing that, the time-out aborts.
+	} else if err = client.EndTransaction(ctx, kgo.TryCommit); err == nil {
+		return nil
+	} else {
+		outcome = fmt.Sprintf("The commit was not confirmed; 'klamm transactions describe' shows what became of %q",
+			p.transactionalID)
+	}
+	if errors.Is(err, kerr.ProducerFenced) || errors.Is(err, kerr.InvalidProducerEpoch) {
+		outcome += ". The input outlasted transaction.timeout.ms, or another producer has taken the id"
+	}
+	return fmt.Errorf("%w\n%s", err, outcome)
 }
 
 // produce sends lines until the input ends, a line fails or ctx is cancelled, and then waits for the

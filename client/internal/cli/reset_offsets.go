@@ -137,7 +137,8 @@ func (r *offsetReset) outcome() (object, string) {
 
 // hasMembers reports whether a commit from outside a group was refused because the group is in use.
 func hasMembers(err error) bool {
-	return errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.RebalanceInProgress)
+	return errors.Is(err, kerr.UnknownMemberID) || errors.Is(err, kerr.RebalanceInProgress) ||
+		errors.Is(err, kerr.StaleMemberEpoch)
 }
 
 // committedOffsets returns a group's offsets by topic. A group that does not exist has none.

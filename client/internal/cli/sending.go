@@ -15,11 +15,12 @@ import (
 )
 
 const (
-	defaultBatchBytes = 1<<20 + 12           // Kafka's message.max.bytes
-	leastBatchBytes   = 512                  // the least that franz-go accepts
-	mostBatchBytes    = 96 << 20             // leaves room in a request of Kafka's socket.request.max.bytes
-	linger            = 5 * time.Millisecond // Java's default
-	requestTimeout    = 10 * time.Second
+	defaultBatchBytes  = 1<<20 + 12           // Kafka's message.max.bytes
+	leastBatchBytes    = 512                  // the least that franz-go accepts
+	mostBatchBytes     = 96 << 20             // leaves room in a request of Kafka's socket.request.max.bytes
+	linger             = 5 * time.Millisecond // Java's default
+	requestTimeout     = 10 * time.Second
+	transactionTimeout = time.Minute // Java's default
 )
 
 // sending is what produce and perf produce share.
@@ -28,6 +29,8 @@ type sending struct {
 	topic       string
 	acks        choice[string]
 	compression choice[kgo.CompressionCodec]
+
+	transactionalID string
 }
 
 func (s *sending) addFlags(cmd *cobra.Command) {
@@ -42,6 +45,9 @@ func (s *sending) addFlags(cmd *cobra.Command) {
 
 // withProducer calls send with a context that Ctrl-C cancels, and the size of the largest batch.
 func (s *sending) withProducer(cmd *cobra.Command, send func(context.Context, *client.Producer, int) error) error {
+	if s.transactionalID == "" && s.target.settings.TransactionalID != "" {
+		return errors.New("transactional.id: this command has no transactions; remove the key")
+	}
 	ctx, stopTracing, err := startTracing(cmd.Context(), cmd.ErrOrStderr())
 	if err != nil {
 		return err
@@ -72,6 +78,7 @@ func (s *sending) options(cmd *cobra.Command, limitBytes int) []client.Option {
 		kgo.ProducerBatchCompression(kgo.NoCompression()),
 		kgo.ProducerBatchMaxBytes(int32(limitBytes)),
 		kgo.ProducerLinger(linger),
+		kgo.TransactionTimeout(transactionTimeout),
 		kgo.RecordDeliveryTimeout(timeout),
 		// The client looks at a record's time-out only between requests.
 		kgo.ProduceRequestTimeout(min(timeout, requestTimeout)),
@@ -85,6 +92,9 @@ func (s *sending) options(cmd *cobra.Command, limitBytes int) []client.Option {
 	}
 	if cmd.Flags().Changed("timeout") {
 		franz = append(franz, kgo.RecordDeliveryTimeout(timeout))
+	}
+	if s.transactionalID != "" {
+		franz = append(franz, kgo.TransactionalID(s.transactionalID))
 	}
 	if file.Idempotence != nil {
 		properties["enable.idempotence"] = strconv.FormatBool(*file.Idempotence)

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net"
 	"slices"
+	"time"
 )
 
 // checkAddresses judges the addresses that the bootstrap servers hand to clients, and then the other listeners.
@@ -32,6 +33,7 @@ func (r *Report) checkAddresses(ctx context.Context, d *dialer, seeds []*answer)
 	for i, e := range r.Endpoints {
 		kind, what := r.diagnose(d, e)
 		if kind == "" {
+			r.checkExpiry(e, d.answers[e.Address].expiry.Load())
 			continue
 		}
 		r.Endpoints[i].Problem = kind
@@ -40,6 +42,9 @@ func (r *Report) checkAddresses(ctx context.Context, d *dialer, seeds []*answer)
 			Setting: "advertised.listeners", Advice: r.advise(d, e, seeds[0]),
 			Summary: fmt.Sprintf("Broker %d advertises %s for listener %s, but %s.",
 				e.Broker, e.Address, cmp.Or(e.Listener, "(name unknown)"), what),
+		}
+		if refused := d.answers[e.Address].refusal; refused != nil {
+			f.Advice = sentence(refused.Advice) + " If the address is wrong, change advertised.listeners."
 		}
 		if kind == Unchecked {
 			f.Severity, f.Setting, f.Advice = Warning, "", "Doctor needs the right to describe the brokers' settings."
@@ -50,6 +55,17 @@ func (r *Report) checkAddresses(ctx context.Context, d *dialer, seeds []*answer)
 				"If it should work from here: " + f.Advice
 		}
 		r.add(f)
+	}
+}
+
+// checkExpiry gives only a note, since some certificates are meant to live for days.
+func (r *Report) checkExpiry(e Endpoint, expiry *time.Time) {
+	const notice = 14 * 24 * time.Hour
+	if expiry != nil && time.Until(*expiry) < notice {
+		r.add(Finding{Severity: Note, Kind: CertificateExpiring,
+			Node: &e.Broker, Listener: e.Listener, Address: e.Address,
+			Summary: fmt.Sprintf("The certificate of broker %d at %s expires at %s.",
+				e.Broker, e.Address, expiry.UTC().Format(time.RFC3339))})
 	}
 }
 
@@ -70,6 +86,8 @@ func (r *Report) addresses() (addrs []string) {
 func (r *Report) diagnose(d *dialer, e Endpoint) (Kind, string) {
 	a := d.answers[e.Address]
 	switch {
+	case a.refusal != nil:
+		return Kind(a.refusal.Kind), "there " + a.refusal.Reason
 	case a.err != nil && !a.connected.Load():
 		return Unreachable, fmt.Sprintf("that cannot be reached from here (%v)", a.err)
 	case a.err != nil:

@@ -3,6 +3,7 @@ package doctor
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"maps"
 	"net"
@@ -15,6 +16,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/klamm-mq/klamm/client/internal/refusal"
 )
 
 const (
@@ -29,13 +32,15 @@ const (
 type answer struct {
 	addr      string
 	err       error
-	connected atomic.Bool // something accepted the connection
+	refusal   *refusal.Error            // err, if it is one
+	expiry    atomic.Pointer[time.Time] // of the certificate, with TLS
+	connected atomic.Bool               // something accepted the connection
 
 	clusterID string
 	brokers   map[int32]string // the addresses that this listener hands to clients
 	node      int32
 	listener  string
-	others    []Endpoint // the node's other listeners that take plaintext clients
+	others    []Endpoint // the node's other listeners with the same security protocol
 }
 
 // dialer visits each address once.
@@ -63,7 +68,9 @@ func (d *dialer) visit(ctx context.Context, addrs []string) {
 		visits.Go(func() error {
 			ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 			defer cancel()
-			if a.err = d.interview(ctx, a); a.err != nil && ctx.Err() != nil {
+			refusals := new(refusal.Watch)
+			a.err = refusals.Guard(ctx, func(ctx context.Context) error { return d.interview(ctx, a, refusals) })
+			if !errors.As(a.err, &a.refusal) && a.err != nil && ctx.Err() != nil {
 				a.err = errors.New("no answer in time")
 			}
 			return nil
@@ -72,12 +79,15 @@ func (d *dialer) visit(ctx context.Context, addrs []string) {
 	_ = visits.Wait() // Failures are in the answers.
 }
 
-func (a *answer) OnBrokerConnect(_ kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
+func (a *answer) OnBrokerConnect(_ kgo.BrokerMetadata, _ time.Duration, conn net.Conn, err error) {
+	if secured, ok := conn.(*tls.Conn); ok && err == nil {
+		a.expiry.Store(&secured.ConnectionState().PeerCertificates[0].NotAfter)
+	}
 	a.connected.CompareAndSwap(false, err == nil)
 }
 
-func (d *dialer) interview(ctx context.Context, a *answer) error {
-	client, err := d.connect(ctx, a.addr, kgo.WithHooks(a))
+func (d *dialer) interview(ctx context.Context, a *answer, refusals *refusal.Watch) error {
+	client, err := d.connect(ctx, a.addr, kgo.WithHooks(a, refusals))
 	if err != nil {
 		return err
 	}
@@ -149,12 +159,22 @@ func (a *answer) readListeners(settings map[string]string) {
 		host, port, _ := net.SplitHostPort(l.Address)
 		if len(listeners) == 1 || port == ownPort && (host == ownHost || host == "") {
 			matches = append(matches, l.Listener)
-		} else if host != "" && port != "0" && (l.Listener == "PLAINTEXT" ||
-			slices.Contains(split(settings["listener.security.protocol.map"]), l.Listener+":PLAINTEXT")) {
+		} else if host != "" && port != "0" {
 			a.others = append(a.others, l)
 		}
 	}
 	if len(matches) == 1 {
 		a.listener = matches[0]
 	}
+	protocol := func(listener string) string {
+		for _, entry := range split(settings["listener.security.protocol.map"]) {
+			if protocol, ok := strings.CutPrefix(entry, listener+":"); ok {
+				return protocol
+			}
+		}
+		return listener
+	}
+	// The client's settings suit no other protocol, and its password must not go where TLS is missing.
+	a.others = slices.DeleteFunc(a.others,
+		func(l Endpoint) bool { return protocol(l.Listener) != protocol(a.listener) })
 }

@@ -8,6 +8,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 )
@@ -25,7 +26,7 @@ const (
 // Kind names a finding for programs.
 type Kind string
 
-// The kinds of finding. docs/cli.md explains each.
+// The kinds of finding, besides those of package refusal. docs/cli.md explains each.
 const (
 	BootstrapUnreachable Kind = "bootstrap-unreachable"
 	MixedClusters        Kind = "mixed-clusters"
@@ -41,6 +42,8 @@ const (
 	Offline              Kind = "partitions-offline"
 	UnderMinISR          Kind = "partitions-under-min-isr"
 	UnderReplicated      Kind = "partitions-under-replicated"
+	HangingTransactions  Kind = "transactions-hanging"
+	CertificateExpiring  Kind = "certificate-expiring"
 	Unchecked            Kind = "unchecked"
 )
 
@@ -69,7 +72,9 @@ type Endpoint struct {
 // Report is the result of an examination.
 type Report struct {
 	// Reached is false if no bootstrap server answered. The findings then say only that.
-	Reached    bool       `json:"reached"`
+	Reached bool `json:"reached"`
+	// Refused is true if a bootstrap server would not accept the client's TLS or SASL, or the client its TLS.
+	Refused    bool       `json:"refused"`
 	ClusterID  string     `json:"clusterId"`
 	Endpoints  []Endpoint `json:"endpoints"`
 	Quorum     *Quorum    `json:"quorum"`
@@ -101,6 +106,7 @@ func Examine(ctx context.Context, bootstrap []string, options ...kgo.Opt) *Repor
 		} else {
 			r.checkQuorum(ctx, client.SeedBrokers()[0])
 			r.checkReplication(ctx, client.SeedBrokers()[0])
+			r.checkTransactions(ctx, client)
 			client.Close()
 		}
 	}
@@ -111,11 +117,18 @@ func Examine(ctx context.Context, bootstrap []string, options ...kgo.Opt) *Repor
 	return r
 }
 
+func sentence(clause string) string { return strings.ToUpper(clause[:1]) + clause[1:] + "." }
+
 // checkBootstrap returns the answers from the first cluster that it meets.
 func (r *Report) checkBootstrap(d *dialer, bootstrap []string) (seeds []*answer) {
 	r.Reached = slices.ContainsFunc(bootstrap, func(addr string) bool { return d.answers[addr].err == nil })
 	for _, addr := range bootstrap {
 		switch a := d.answers[addr]; {
+		case a.refusal != nil:
+			r.Refused = true
+			r.add(Finding{Severity: Error, Kind: Kind(a.refusal.Kind), Address: addr,
+				Advice:  sentence(a.refusal.Advice),
+				Summary: fmt.Sprintf("At the bootstrap server %s, %s.", addr, a.refusal.Reason)})
 		case a.err != nil:
 			f := Finding{Severity: Error, Kind: BootstrapUnreachable, Address: addr,
 				Summary: fmt.Sprintf("No broker answers at the bootstrap server %s: %v.", addr, a.err)}

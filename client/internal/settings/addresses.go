@@ -8,18 +8,17 @@ import (
 	"strings"
 )
 
-// Addresses splits a list of brokers, host:port,... Like Java it allows PLAINTEXT:// before each.
-func Addresses(list string) (addrs []string, err error) {
+// SetBrokers takes a list of brokers, host:port,... Like Java it allows a protocol, as in SSL://, before each.
+func (s *Settings) SetBrokers(list string) error {
+	var addrs []string
+	s.scheme = securityProtocol{}
 	for addr := range strings.SplitSeq(list, ",") {
 		if addr = strings.TrimSpace(addr); addr == "" {
 			continue
 		}
 		if scheme, rest, found := strings.Cut(addr, "://"); found {
-			if securityKey.MatchString(strings.ToLower(scheme)) {
-				return nil, errNoSecurity
-			}
-			if strings.EqualFold(scheme, "PLAINTEXT") {
-				addr = rest
+			if protocol, known := protocols[strings.ToUpper(scheme)]; known {
+				addr, s.scheme = rest, securityProtocol{s.scheme.tls || protocol.tls, s.scheme.sasl || protocol.sasl}
 			}
 		}
 		host, port, err := net.SplitHostPort(addr)
@@ -27,12 +26,13 @@ func Addresses(list string) (addrs []string, err error) {
 			_, err = strconv.ParseUint(port, 10, 16)
 		}
 		if err != nil || host == "" || strings.ContainsAny(host, " \t\"'/") {
-			return nil, fmt.Errorf("expected host:port, not %q", addr)
+			return fmt.Errorf("expected host:port, not %q", addr)
 		}
 		addrs = append(addrs, addr)
 	}
 	if len(addrs) == 0 {
-		return nil, errors.New("expected at least one host:port")
+		return errors.New("expected at least one host:port")
 	}
-	return addrs, nil
+	s.Brokers = addrs
+	return nil
 }

@@ -1,7 +1,6 @@
 package settings
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -13,23 +12,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-var errNoSecurity = errors.New("TLS and SASL cannot be set up from properties, and the client will not " +
-	"connect without them instead; remove the key to use plaintext")
-
 type setter func(s *Settings, text string) error
 
 // keys are those that have an effect. The bounds are franz-go's, checked here so that an error names the key.
 var keys = map[string]setter{
-	"bootstrap.servers": func(s *Settings, text string) (err error) {
-		s.Brokers, err = Addresses(text)
-		return err
-	},
-	"security.protocol": func(_ *Settings, text string) error {
-		if !strings.EqualFold(text, "PLAINTEXT") {
-			return errNoSecurity
-		}
-		return nil
-	},
+	"bootstrap.servers":                  (*Settings).SetBrokers,
 	"client.id":                          option(common, verbatim, kgo.ClientID),
 	"request.timeout.ms":                 option(common, millis(100, 900_000), kgo.RequestTimeoutOverhead),
 	"default.api.timeout.ms":             option(common, millis(1, math.MaxInt32), kgo.RetryTimeout),
@@ -50,12 +37,11 @@ var keys = map[string]setter{
 		"none": kgo.NoCompression(), "gzip": kgo.GzipCompression(), "snappy": kgo.SnappyCompression(),
 		"lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
 	}), func(codec kgo.CompressionCodec) kgo.Opt { return kgo.ProducerBatchCompression(codec) }),
-	"linger.ms":           option(producer, millis(0, 60_000), kgo.ProducerLinger),
-	"delivery.timeout.ms": option(producer, millis(1000, math.MaxInt32), kgo.RecordDeliveryTimeout),
-	"max.request.size":    option(producer, number(512, 100<<20), kgo.ProducerBatchMaxBytes),
-	"transactional.id": func(*Settings, string) error {
-		return errors.New("this client has no transactions; remove the key to produce without them")
-	},
+	"linger.ms":              option(producer, millis(0, 60_000), kgo.ProducerLinger),
+	"delivery.timeout.ms":    option(producer, millis(1000, math.MaxInt32), kgo.RecordDeliveryTimeout),
+	"max.request.size":       option(producer, number(512, 100<<20), kgo.ProducerBatchMaxBytes),
+	"transactional.id":       field(verbatim, func(s *Settings, id string) { s.TransactionalID = id }),
+	"transaction.timeout.ms": option(producer, millis(1, math.MaxInt32), kgo.TransactionTimeout),
 
 	"client.rack":               option(fetch, verbatim, kgo.Rack),
 	"fetch.min.bytes":           option(fetch, number(0, math.MaxInt32), kgo.FetchMinBytes),
@@ -69,6 +55,11 @@ var keys = map[string]setter{
 	"group.id": field(verbatim, func(s *Settings, id string) { s.GroupID = id }),
 	"auto.offset.reset": field(oneOf(map[string]string{"earliest": "earliest", "latest": "latest", "none": "none"}),
 		func(s *Settings, reset string) { s.OffsetReset = reset }),
+	"group.protocol": field(oneOf(map[string]bool{"classic": false, "consumer": true}),
+		func(s *Settings, on bool) { s.ConsumerProtocol = on }),
+	"group.remote.assignor": field(oneOf(map[string]kgo.GroupBalancer{
+		"uniform": kgo.CooperativeStickyBalancer(), "range": kgo.RangeBalancer(), // franz-go's names for them
+	}), func(s *Settings, assignor kgo.GroupBalancer) { s.remoteAssignor = assignor }),
 	"group.instance.id":       option(group, verbatim, kgo.InstanceID),
 	"session.timeout.ms":      option(group, millis(100, math.MaxInt32), kgo.SessionTimeout),
 	"heartbeat.interval.ms":   option(group, millis(1, math.MaxInt32), kgo.HeartbeatInterval),

@@ -1,8 +1,8 @@
 package settings
 
 import (
-	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -76,20 +76,6 @@ group.id=billing
 	}
 }
 
-func TestSecurityIsRefusedWithoutShowingSecrets(t *testing.T) {
-	for _, line := range []string{
-		"security.protocol=SASL_SSL", "\ufeffsecurity.protocol=ssl \r\n", "Security.Protocol SSL",
-		"bootstrap.servers=SASL_SSL://a:1", "sasl.mechanism=PLAIN", `sasl.jaas.config=X required password="hunter2";`,
-		"security.protocol=PLAINTEXT\nssl.key.password=hunter2", "producer.ssl.truststore.location=/t.jks",
-		"KAFKA_SECURITY_PROTOCOL=SSL", "security.protocl=SSL",
-	} {
-		_, err := read(t, line)
-		if !errors.Is(err, errNoSecurity) || strings.Contains(err.Error(), "hunter2") {
-			t.Errorf("%q gave %v", line, err)
-		}
-	}
-}
-
 func TestMistakesAreNamed(t *testing.T) {
 	for text, want := range map[string]string{
 		"acks=2":                           `acks="2": expected one of -1, 0, 1, all`,
@@ -100,7 +86,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		"bootstrap.servers=a:1 b:2":        `expected host:port`,
 		`bootstrap.servers="a:1"`:          `expected host:port`,
 		"bootstrap.servers=http://a:1":     `expected host:port`,
-		"transactional.id=x":               "no transactions",
+		"group.protocol=new":               "expected one of classic, consumer",
 		"partitioner.class=com.example.My": "expected one of",
 		"partition.assignment.strategy=My": "expected one of CooperativeStickyAssignor",
 		"\xff\xfea\x00=\x001\x00":          "UTF-16",
@@ -121,7 +107,7 @@ func TestEveryKeyIsDocumented(t *testing.T) {
 	if err != nil {
 		t.Skip("the module is outside its repository")
 	}
-	for key := range keys {
+	for _, key := range slices.AppendSeq(slices.Clone(securityKeys), maps.Keys(keys)) {
 		if !strings.Contains(string(page), "`"+key+"`") {
 			t.Errorf("docs/client.md does not mention %s", key)
 		}

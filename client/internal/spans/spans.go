@@ -79,6 +79,20 @@ func (t Tracer) StartProcess(ctx context.Context, group string, r *kgo.Record) (
 	return ctx, span
 }
 
+// StartCommit starts the span of a transaction, which is linked to the spans that processed its records.
+func (t Tracer) StartCommit(ctx context.Context, group string, records int, links []trace.Link) trace.Span {
+	_, span := t.Start(ctx, "commit", trace.WithSpanKind(trace.SpanKindClient), trace.WithLinks(links...),
+		trace.WithAttributes(
+			semconv.MessagingSystemKafka,
+			semconv.MessagingOperationName("commit"),
+			semconv.MessagingOperationTypeSettle,
+			semconv.MessagingConsumerGroupName(group),
+			semconv.MessagingBatchMessageCount(records),
+			semconv.MessagingClientID(t.clientID),
+		))
+	return span
+}
+
 func place(r *kgo.Record) []attribute.KeyValue {
 	attributes := []attribute.KeyValue{semconv.MessagingDestinationPartitionID(strconv.Itoa(int(r.Partition)))}
 	if r.Offset >= 0 {
