@@ -19,7 +19,7 @@ type Delta struct {
 // Diff compares an image with a later one. When after was derived from before, the cost follows what
 // changed; when it came from a snapshot, everything is compared.
 func Diff(before, after *Image) Delta {
-	delta := Delta{ACLsChanged: !SameACLs(before, after)}
+	delta := Delta{ACLsChanged: before.ACLVersion() != after.ACLVersion()}
 	diffTrees(before.quotas, after.quotas, func(_ string, was, is *ClientQuota) {
 		delta.QuotasChanged = delta.QuotasChanged || !maps.Equal(was.values(), is.values())
 	})
@@ -55,6 +55,9 @@ func Diff(before, after *Image) Delta {
 	return delta
 }
 
-// SameACLs takes constant time. It is true if one image was derived from the other without a change to the ACLs, and
-// false if they differ.
-func SameACLs(a, b *Image) bool { return a.acls == b.acls }
+// ACLVersion differs between two images if their ACLs do. It is the same if one was derived from the other without a
+// change to them, and zero if there are none.
+type ACLVersion struct{ root *aclsByKind }
+
+// ACLVersion takes constant time.
+func (im *Image) ACLVersion() ACLVersion { return ACLVersion{im.acls} }

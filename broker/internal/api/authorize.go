@@ -5,6 +5,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/klamm-mq/klamm/shared/auth"
+	"github.com/klamm-mq/klamm/shared/metadata"
 	"github.com/klamm-mq/klamm/shared/rpc"
 	"github.com/klamm-mq/klamm/shared/wire"
 )
@@ -112,3 +113,5 @@ func screenTopics[T any](
 	}
 	return passed
 }
+
+func (s fetchSource) ACLVersion() metadata.ACLVersion { return s.replicas.Newest().ACLVersion() }

@@ -15,6 +15,7 @@ import (
 	"github.com/klamm-mq/klamm/broker/internal/partition"
 	"github.com/klamm-mq/klamm/broker/internal/replication"
 	"github.com/klamm-mq/klamm/broker/internal/tracing"
+	"github.com/klamm-mq/klamm/shared/metadata"
 	"github.com/klamm-mq/klamm/shared/rpc"
 	"github.com/klamm-mq/klamm/shared/telemetry"
 	"github.com/klamm-mq/klamm/shared/wire"
@@ -58,6 +59,8 @@ type Source interface {
 	CurrentLeader(call *rpc.Call, key Key) (Leader, bool)
 	// InRack reports whether a broker is running in the rack, and the caller can reach it.
 	InRack(call *rpc.Call, brokerID int32, rack string) bool
+	// ACLVersion is that of the ACLs that Readable applies.
+	ACLVersion() metadata.ACLVersion
 }
 
 // Options are the broker's limits on fetches.
@@ -147,6 +150,9 @@ func (s *Server) Handle(call *rpc.Call, req *kmsg.FetchRequest) {
 		return
 	}
 	r.session.forget(req.ForgottenTopics)
+	if r.reader != partition.Follower {
+		r.session.reauthorize(s.source.ACLVersion())
+	}
 	for t := range req.Topics {
 		topic := &req.Topics[t]
 		for i := range topic.Partitions {

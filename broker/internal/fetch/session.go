@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/klamm-mq/klamm/broker/internal/partition"
+	"github.com/klamm-mq/klamm/shared/metadata"
 )
 
 // session is the partitions of one fetcher. A request without a Kafka session gets one that ends with it.
@@ -29,7 +30,8 @@ type session struct {
 	// Used only by the owner of the session's request.
 	entries map[Key]*entry
 	active  []*entry
-	served  []*entry // scratch space of replied
+	served  []*entry            // scratch space of replied
+	acls    metadata.ACLVersion // as of the last request
 
 	mu     sync.Mutex
 	woken  []*entry
@@ -85,6 +87,17 @@ func (s *session) forget(topics []kmsg.FetchRequestForgottenTopic) {
 		}
 	}
 	s.active = slices.DeleteFunc(s.active, func(e *entry) bool { return e.forgotten })
+}
+
+// reauthorize has every entry looked at once after a change to the ACLs. Each look is authorized anyway, but a client
+// would not hear that it has lost a right before the partition's next record.
+func (s *session) reauthorize(acls metadata.ACLVersion) {
+	if s.acls != acls {
+		s.acls = acls
+		for _, e := range s.entries {
+			s.activate(e)
+		}
+	}
 }
 
 func (s *session) activate(e *entry) {
