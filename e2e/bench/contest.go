@@ -5,6 +5,8 @@ import (
 	"log"
 	"slices"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 // setup is a kind of cluster. Each node holds a replica of every partition.
@@ -24,11 +26,23 @@ var workloads = []workload{
 		flood{maxBatchBytes: 1_000_000, latency: true, rateGoal: atLeast(1e6), cpuGoal: atMostKafka}.run},
 	{"small-batches", "One node, batches of up to 16 KB", setup{nodes: 1},
 		flood{maxBatchBytes: 16 << 10, rateGoal: atLeast(1e6), cpuGoal: atMostKafka}.run},
+	{"requests", "One record a request, 64 connections", setup{nodes: 1},
+		prebuilt{connections: 64, cpuGoal: atMostOfKafka(0.5)}.run},
+	{"built-16k", "Built batches of 16 KB, one replica", setup{nodes: 1},
+		prebuilt{batchBytes: 16 << 10, cpuGoal: atMostOfKafka(0.6)}.run},
+	{"built-1m", "Built batches of 1 MB, one replica", setup{nodes: 1},
+		prebuilt{batchBytes: 1_000_000, withFloor: true, cpuGoal: atMostKafka}.run},
+	{"lz4", "Built batches of 64 KB before lz4", setup{nodes: 1},
+		prebuilt{batchBytes: 64 << 10, codec: kgo.Lz4Compression(), cpuGoal: atMostKafka}.run},
+	{"zstd", "Built batches of 64 KB before zstd", setup{nodes: 1},
+		prebuilt{batchBytes: 64 << 10, codec: kgo.ZstdCompression(), cpuGoal: atMostKafka}.run},
 	{"transactions", "Transactions, one node", setup{nodes: 1}, runTransactions},
 	{"rebalance", "200 members over 2,000 partitions, with group.protocol=consumer", setup{nodes: 1},
 		runRebalance},
 	{"replicated", "Three nodes, three replicas, batches of up to 1 MB", setup{nodes: 3},
 		flood{maxBatchBytes: 1_000_000, latency: true, rateGoal: atLeast(1e6)}.run},
+	{"built-replicated", "Built batches of 16 KB, three replicas", setup{nodes: 3},
+		prebuilt{batchBytes: 16 << 10, cpuGoal: atMostOfKafka(0.6)}.run},
 	{"transactions", "Transactions, three nodes, three replicas", setup{nodes: 3}, runTransactions},
 }
 

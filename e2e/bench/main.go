@@ -26,6 +26,7 @@ type options struct {
 	runs                   int
 	trials, kafkaTrials    int
 	records, keys          int
+	requests, rawBytes     int
 	ratePerSecond          int
 	latencyTime, warmUp    time.Duration
 	dir                    string
@@ -34,6 +35,9 @@ type options struct {
 
 func main() {
 	log.SetFlags(log.Ltime)
+	if len(os.Args) == 3 && os.Args[1] == floorArgument {
+		log.Fatal(serveFloor(os.Args[2]))
+	}
 	o, err := parseFlags(os.Args[1:])
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -60,6 +64,8 @@ func parseFlags(args []string) (options, error) {
 	flags.IntVar(&o.trials, "trials", 5, "trials of each fault for Klamm")
 	flags.IntVar(&o.kafkaTrials, "kafka-trials", 3, "trials of each fault for each Kafka")
 	flags.IntVar(&o.records, "records", 5_000_000, "records in a throughput run")
+	flags.IntVar(&o.rawBytes, "bytes", 1_000_000_000, "bytes of values in a run with built batches")
+	flags.IntVar(&o.requests, "requests", 300_000, "requests in a run with one record in each")
 	flags.IntVar(&o.keys, "keys", 10_000_000, "keys that upkeep compacts")
 	flags.IntVar(&o.ratePerSecond, "rate", 20_000, "records a second in a latency run, a multiple of 1000")
 	flags.DurationVar(&o.latencyTime, "latency-time", 3*time.Second, "length of a latency run")
@@ -79,8 +85,8 @@ func parseFlags(args []string) (options, error) {
 	switch {
 	case flags.NArg() > 0:
 		return o, fmt.Errorf("unexpected argument %q; -help lists the flags", flags.Arg(0))
-	case min(o.runs, o.trials, o.kafkaTrials, o.records, o.keys) < 1 || o.latencyTime < time.Millisecond:
-		return o, errors.New("-runs, -trials, -kafka-trials, -records, -keys and -latency-time must be positive")
+	case min(o.runs, o.trials, o.kafkaTrials, o.records, o.keys, o.requests, o.rawBytes) < 1 || o.latencyTime < time.Millisecond:
+		return o, errors.New("every count, and -latency-time, must be positive")
 	case o.ratePerSecond < 1000 || o.ratePerSecond%1000 != 0:
 		return o, errors.New("-rate must be a positive multiple of 1000, as records leave every millisecond")
 	case slices.Equal(o.systems, []string{kafkaTuned}) && !slices.Equal(o.parts, []string{"failover"}):

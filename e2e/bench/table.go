@@ -27,6 +27,10 @@ var (
 
 func atMost(limit float64) goal { return goal{text: "at most " + formatNumber(limit), most: limit} }
 
+func atMostOfKafka(share float64) goal {
+	return goal{text: "at most " + formatNumber(share) + " of Kafka's", most: share, ofKafka: true}
+}
+
 func atLeast(limit float64) goal {
 	return goal{text: "at least " + formatNumber(limit), least: limit, most: math.Inf(1)}
 }

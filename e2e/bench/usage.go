@@ -36,21 +36,35 @@ func parseStat(stat []byte) (usage, error) {
 		errors.Join(userErr, systemErr, pagesErr)
 }
 
-// usageOf adds up all the servers of the deployments.
-func usageOf(deployments ...*deployment) (total usage, err error) {
+// processes are servers, by process id.
+type processes []int
+
+func processesOf(deployments ...*deployment) (all processes) {
 	for _, d := range deployments {
 		for _, n := range d.Nodes {
-			stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", n.PID()))
-			if err != nil {
-				return total, fmt.Errorf("%s, %s: %w", d.name, n, err)
+			if n.Running() {
+				all = append(all, n.PID())
 			}
-			u, err := parseStat(stat)
-			if err != nil {
-				return total, err
-			}
-			total.cpu += u.cpu
-			total.rssBytes += u.rssBytes
 		}
+	}
+	return all
+}
+
+// usageOf adds up all the running servers of the deployments.
+func usageOf(deployments ...*deployment) (usage, error) { return processesOf(deployments...).usage() }
+
+func (all processes) usage() (total usage, err error) {
+	for _, pid := range all {
+		stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+		if err != nil {
+			return total, fmt.Errorf("a server has ended: %w", err)
+		}
+		u, err := parseStat(stat)
+		if err != nil {
+			return total, err
+		}
+		total.cpu += u.cpu
+		total.rssBytes += u.rssBytes
 	}
 	return total, nil
 }
@@ -61,8 +75,10 @@ type cost struct {
 	peakRSSBytes       int64
 }
 
-func (d *deployment) measure(work func() error) (c cost, err error) {
-	before, err := usageOf(d)
+func (d *deployment) measure(work func() error) (cost, error) { return processesOf(d).measure(work) }
+
+func (all processes) measure(work func() error) (c cost, err error) {
+	before, err := all.usage()
 	if err != nil {
 		return c, err
 	}
@@ -78,7 +94,7 @@ func (d *deployment) measure(work func() error) (c cost, err error) {
 			running = false
 		}
 		c.elapsed = time.Since(start)
-		now, usageErr := usageOf(d)
+		now, usageErr := all.usage()
 		if err != nil || usageErr != nil {
 			return c, errors.Join(err, usageErr)
 		}
