@@ -78,6 +78,14 @@ func (b *batches) stamp(batch []byte, producerID int64, number int) {
 	binary.BigEndian.PutUint32(batch[crcAt:], crc32.Checksum(batch[attributesAt:], castagnoli))
 }
 
+// producerOf returns the producer of the first batch, or -1 if there is none.
+func producerOf(fetched []byte) int64 {
+	if len(fetched) < recordsAt {
+		return -1
+	}
+	return int64(binary.BigEndian.Uint64(fetched[producerAt:]))
+}
+
 // batchChecker judges what is fetched from one partition.
 type batchChecker struct {
 	*batches
@@ -93,7 +101,7 @@ func (c *batchChecker) check(fetched []byte) error {
 			break
 		}
 		batch := fetched[:size]
-		producerID := int64(binary.BigEndian.Uint64(batch[producerAt:]))
+		producerID := producerOf(batch)
 		number := c.seen[producerID]
 		if int64(binary.BigEndian.Uint64(batch)) != c.offset ||
 			int(binary.BigEndian.Uint32(batch[sequenceAt:])) != number*c.records ||

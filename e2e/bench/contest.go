@@ -36,6 +36,7 @@ var workloads = []workload{
 		prebuilt{batchBytes: 64 << 10, codec: kgo.Lz4Compression(), cpuGoal: atMostKafka}.run},
 	{"zstd", "Built batches of 64 KB before zstd", setup{nodes: 1},
 		prebuilt{batchBytes: 64 << 10, codec: kgo.ZstdCompression(), cpuGoal: atMostKafka}.run},
+	{"tools", "Kafka's own tools, one node", setup{nodes: 1}, runTools},
 	{"transactions", "Transactions, one node", setup{nodes: 1}, runTransactions},
 	{"rebalance", "200 members over 2,000 partitions, with group.protocol=consumer", setup{nodes: 1},
 		runRebalance},
@@ -60,8 +61,9 @@ func contestParts() (parts []string) {
 // warm while the runs alternate.
 type contest struct {
 	options
-	workloads   []workload
-	deployments []*deployment
+	workloads    []workload
+	onePartition bool // prepare makes topics of one partition
+	deployments  []*deployment
 }
 
 func benchWorkloads(ctx context.Context, o options, systems []system, kind setup) ([]*table, error) {

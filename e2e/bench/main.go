@@ -26,6 +26,7 @@ type options struct {
 	runs                   int
 	trials, kafkaTrials    int
 	records, keys          int
+	partitions             int
 	requests, rawBytes     int
 	ratePerSecond          int
 	latencyTime, warmUp    time.Duration
@@ -57,7 +58,8 @@ func parseFlags(args []string) (options, error) {
 	o := options{settings: map[string]string{}}
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
 	subset(flags, &o.parts, "parts", append(contestParts(),
-		"startup", "upkeep", "tracing", "failover")...)
+		"startup", "stored", "wide", "crowded", "neighbours",
+		"upkeep", "tracing", "failover")...)
 	subset(flags, &o.systems, "systems", klamm, kafka, kafkaTuned)
 	subset(flags, &o.faults, "faults", faultNames()...)
 	flags.IntVar(&o.runs, "runs", 5, "runs of each system in every part but failover and compaction")
@@ -66,6 +68,7 @@ func parseFlags(args []string) (options, error) {
 	flags.IntVar(&o.records, "records", 5_000_000, "records in a throughput run")
 	flags.IntVar(&o.rawBytes, "bytes", 1_000_000_000, "bytes of values in a run with built batches")
 	flags.IntVar(&o.requests, "requests", 300_000, "requests in a run with one record in each")
+	flags.IntVar(&o.partitions, "partitions", 100_000, "partitions in wide, a multiple of 1000; crowded has a tenth")
 	flags.IntVar(&o.keys, "keys", 10_000_000, "keys that upkeep compacts")
 	flags.IntVar(&o.ratePerSecond, "rate", 20_000, "records a second in a latency run, a multiple of 1000")
 	flags.DurationVar(&o.latencyTime, "latency-time", 3*time.Second, "length of a latency run")
@@ -87,6 +90,8 @@ func parseFlags(args []string) (options, error) {
 		return o, fmt.Errorf("unexpected argument %q; -help lists the flags", flags.Arg(0))
 	case min(o.runs, o.trials, o.kafkaTrials, o.records, o.keys, o.requests, o.rawBytes) < 1 || o.latencyTime < time.Millisecond:
 		return o, errors.New("every count, and -latency-time, must be positive")
+	case o.partitions < topicPartitions || o.partitions%topicPartitions != 0:
+		return o, errors.New("-partitions must be a positive multiple of 1000")
 	case o.ratePerSecond < 1000 || o.ratePerSecond%1000 != 0:
 		return o, errors.New("-rate must be a positive multiple of 1000, as records leave every millisecond")
 	case slices.Equal(o.systems, []string{kafkaTuned}) && !slices.Equal(o.parts, []string{"failover"}):
@@ -128,6 +133,9 @@ func run(ctx context.Context, o options) error {
 		func() ([]*table, error) { return benchStartup(ctx, o, untuned) },
 		func() ([]*table, error) { return benchWorkloads(ctx, o, untuned, setup{nodes: 1}) },
 		func() ([]*table, error) { return benchWorkloads(ctx, o, untuned, setup{nodes: 3}) },
+		func() ([]*table, error) { return benchStored(ctx, o, systems) },
+		func() ([]*table, error) { return benchPartitions(ctx, o, systems) },
+		func() ([]*table, error) { return benchNeighbours(ctx, o, systems) },
 		func() ([]*table, error) { return benchUpkeep(ctx, o, systems) },
 		func() ([]*table, error) { return benchTracing(ctx, o, systems, 1) },
 		func() ([]*table, error) { return benchTracing(ctx, o, systems, 3) },

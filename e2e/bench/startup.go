@@ -81,7 +81,7 @@ func (d *deployment) startUp(ctx context.Context, t *table) error {
 	}
 	t.add(d.name,
 		sample{"Ready, ms", milliseconds(ready), atMost(300)},
-		sample{"First acknowledged record, ms", milliseconds(acknowledged), goal{}},
-		sample{"Memory when idle, MB", megabytes(idle.rssBytes), atMost(50)})
+		sample{"First acknowledged record, ms", milliseconds(acknowledged), atMostOfKafka(0.05)},
+		sample{"Memory when idle, MB", megabytes(idle.rssBytes), atMostOfKafka(0.1)})
 	return nil
 }

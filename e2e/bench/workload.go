@@ -46,11 +46,15 @@ func (d *deployment) spreadTopic(ctx context.Context, partitions int) (string, e
 
 // prepare makes a topic for count records beyond the writer's first ones, and waits for a quiet machine.
 func (c *contest) prepare(ctx context.Context, d *deployment, count int, extra ...kgo.Opt) (*writer, error) {
-	topic, err := d.spreadTopic(ctx, partitionCount)
+	partitions := partitionCount
+	if c.onePartition {
+		partitions = 1
+	}
+	topic, err := d.spreadTopic(ctx, partitions)
 	if err != nil {
 		return nil, err
 	}
-	w, err := d.newWriter(ctx, newStream(topic, partitionCount, partitionCount+count), extra...)
+	w, err := d.newWriter(ctx, newStream(topic, partitions, partitions+count), extra...)
 	if err != nil {
 		return nil, err
 	}
@@ -94,7 +98,7 @@ func (c *contest) throughput(ctx context.Context, d *deployment, load flood) ([]
 		{"Consumed, records/s", records / out.elapsed.Seconds(), load.rateGoal},
 		{"Server CPU producing, s/GB", in.serverCPU.Seconds() / gigabytes, load.cpuGoal},
 		{"Server CPU consuming, s/GB", out.serverCPU.Seconds() / gigabytes, load.cpuGoal},
-		{"Memory under load, MB", megabytes(max(in.peakRSSBytes, out.peakRSSBytes)), goal{}},
+		{"Memory under load, MB", megabytes(max(in.peakRSSBytes, out.peakRSSBytes)), atMostOfKafka(0.2)},
 		{"Records in a batch", float64(w.sent) / float64(batches.Load()), goal{}},
 	}, d.deleteTopic(ctx, w.topic)
 }
@@ -133,6 +137,7 @@ func (c *contest) latency(ctx context.Context, d *deployment) ([]sample, error) 
 	name := fmt.Sprintf("End to end at %s records/s", formatNumber(float64(c.ratePerSecond)))
 	return []sample{
 		{name + ", p50, ms", quantile(latenciesMs, 0.5), goal{}},
-		{name + ", p99, ms", quantile(latenciesMs, 0.99), goal{}},
+		{name + ", p99, ms", quantile(latenciesMs, 0.99), atMostOfKafka(0.5)},
+		{name + ", p99.9, ms", quantile(latenciesMs, 0.999), atMostOfKafka(0.5)},
 	}, d.deleteTopic(ctx, w.topic)
 }

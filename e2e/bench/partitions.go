@@ -1,0 +1,185 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const (
+	// Partitions come in topics of this size.
+	topicPartitions = 1000
+	idleWindow      = 10 * time.Second
+)
+
+// spreadTopics makes that many partitions.
+func (d *deployment) spreadTopics(ctx context.Context, partitions int) (topics []string, err error) {
+	for ; partitions > 0 && err == nil; partitions -= topicPartitions {
+		var topic string
+		topic, err = d.spreadTopic(ctx, min(partitions, topicPartitions))
+		topics = append(topics, topic)
+	}
+	return topics, err
+}
+
+// touch writes a record to each of a topic's first partitions.
+func (d *deployment) touch(ctx context.Context, topic string, partitions int) (stream, error) {
+	w, err := d.newWriter(ctx, newStream(topic, partitions, partitions))
+	if err != nil {
+		return stream{}, err
+	}
+	w.client.Close()
+	return w.stream, nil
+}
+
+// benchPartitions measures Klamm with many partitions, on a new cluster for each run.
+func benchPartitions(ctx context.Context, o options, systems []system) (tables []*table, err error) {
+	for _, part := range []struct {
+		name, title string
+		nodes       int
+		run         func(context.Context, options, *deployment) ([]sample, error)
+	}{
+		{"wide", formatNumber(float64(o.partitions)) + " partitions on one node, 1% of them active", 1, runWide},
+		{"crowded", formatNumber(float64(o.partitions/10)) + " partitions with three replicas", 3, runCrowded},
+	} {
+		if !slices.Contains(o.parts, part.name) || systems[0].name != klamm {
+			continue
+		}
+		t := &table{title: part.title}
+		tables = append(tables, t)
+		for range min(o.runs, 3) {
+			d, err := systems[0].deploy(ctx, part.nodes, 0)
+			if err != nil {
+				return tables, err
+			}
+			err = d.step(ctx, part.name, func(ctx context.Context) error {
+				samples, err := part.run(ctx, o, d)
+				if err == nil {
+					t.add(klamm, samples...)
+				}
+				return err
+			})
+			if err := errors.Join(err, d.Close()); err != nil {
+				return tables, err
+			}
+		}
+	}
+	return tables, nil
+}
+
+func runWide(ctx context.Context, o options, d *deployment) ([]sample, error) {
+	var topics []string
+	creating, err := d.measure(func() (err error) {
+		topics, err = d.spreadTopics(ctx, o.partitions)
+		return errors.Join(err, d.awaitHealthy(ctx))
+	})
+	if err != nil {
+		return nil, err
+	}
+	var active []stream
+	writing, err := d.measure(func() error {
+		for _, topic := range topics {
+			s, err := d.touch(ctx, topic, topicPartitions/100)
+			if active = append(active, s); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err := errors.Join(err, settle(ctx, d)); err != nil {
+		return nil, err
+	}
+	descriptors, listErr := os.ReadDir(fmt.Sprintf("/proc/%d/fd", d.Nodes[0].PID()))
+	idle, err := d.measure(func() error { return sleep(ctx, idleWindow) })
+	if err := errors.Join(err, listErr); err != nil {
+		return nil, err
+	}
+
+	start := time.Now()
+	last := active[len(active)-1]
+	if err := errors.Join(d.Restart(ctx), d.read(ctx, last, last.partitions, nil)); err != nil {
+		return nil, err
+	}
+	restart := time.Since(start)
+	rereading, err := d.measure(func() (err error) {
+		for _, s := range active {
+			err = errors.Join(err, d.read(ctx, s, s.partitions, nil))
+		}
+		return err
+	})
+	peak := max(creating.peakRSSBytes, writing.peakRSSBytes, idle.peakRSSBytes, rereading.peakRSSBytes)
+	return []sample{
+		{"Created in, s", creating.elapsed.Seconds(), atMost(30)},
+		{"Peak memory, MB", megabytes(peak), atMost(500)},
+		{"Idle CPU, % of a core", 100 * idle.serverCPU.Seconds() / idle.elapsed.Seconds(), atMost(2)},
+		{"Descriptors", float64(len(descriptors)), atMost(20_000)},
+		{"Stop, start and read, s", restart.Seconds(), atMost(5)},
+	}, err
+}
+
+func runCrowded(ctx context.Context, o options, d *deployment) ([]sample, error) {
+	u := upkeep{contest{options: o, deployments: []*deployment{d}}, d}
+	u.onePartition = true
+	empty, err := u.baseline(ctx, 3*o.latencyTime)
+	if err != nil {
+		return nil, err
+	}
+	topics, err := d.spreadTopics(ctx, o.partitions/10)
+	if err := errors.Join(err, d.awaitHealthy(ctx)); err != nil {
+		return nil, err
+	}
+	var written []stream
+	for _, topic := range topics {
+		s, err := d.touch(ctx, topic, min(topicPartitions, o.partitions/10))
+		if written = append(written, s); err != nil {
+			return nil, err
+		}
+	}
+	crowded, err := u.baseline(ctx, 3*o.latencyTime)
+	if err != nil {
+		return nil, err
+	}
+
+	victim, start := d.Nodes[0], time.Now()
+	if err := victim.Kill(); err != nil {
+		return nil, err
+	}
+	for _, n := range d.Nodes[1:] {
+		if err := awaitLeadersOtherThan(ctx, n.Addr(), victim.ID); err != nil {
+			return nil, err
+		}
+	}
+	moved := time.Since(start)
+	for _, s := range written {
+		err = errors.Join(err, d.read(ctx, s, s.partitions, nil))
+	}
+	without, with := quantile(empty.latenciesMs, 0.99), quantile(crowded.latenciesMs, 0.99)
+	return []sample{
+		{"One partition's produce p99 in an empty cluster, ms", without, goal{}},
+		{"The same among the others, ms", with, goal{}},
+		{"Ratio of the two", with / without, atMost(2)},
+		{"From kill -9 until all have leaders, s", moved.Seconds(), atMost(3)},
+	}, err
+}
+
+func awaitLeadersOtherThan(ctx context.Context, addr string, dead int32) error {
+	return eventually(ctx, pollPause, func() error {
+		metadata, err := ask[*kmsg.MetadataResponse](ctx, addr, kmsg.NewPtrMetadataRequest())
+		if err != nil {
+			return err
+		}
+		for _, t := range metadata.Topics {
+			for _, p := range t.Partitions {
+				if p.Leader < 0 || p.Leader == dead {
+					return fmt.Errorf("%s-%d has the leader %d", *t.Topic, p.Partition, p.Leader)
+				}
+			}
+		}
+		return nil
+	})
+}
