@@ -132,6 +132,7 @@ func (c *Controller) coreOptions(cfg *config.Config) core.Options {
 			NumPartitions: cfg.NumPartitions, ReplicationFactor: cfg.DefaultReplicationFactor,
 			MinISR: cfg.MinInsyncReplicas, UncleanElection: cfg.UncleanLeaderElection,
 			DeleteTopics: cfg.DeleteTopicEnable, OffsetsReplicas: cfg.OffsetsTopicReplicationFactor,
+			TransactionsReplicas: cfg.Transactions.ReplicationFactor,
 		},
 		SessionTimeout: cfg.BrokerSessionTimeout, ReturnLeaders: cfg.AutoLeaderRebalance,
 		SnapshotBytes: cfg.MetadataSnapshotBytes,

@@ -95,6 +95,7 @@ func TestPurePackagesHaveNoIOClockRandomnessOrGoroutines(t *testing.T) {
 		repository+"broker/internal/replication",
 		repository+"broker/internal/producer",
 		repository+"broker/internal/group",
+		repository+"broker/internal/txn",
 		repository+"client/internal/placement",
 	) {
 		for _, imported := range p.Imports {

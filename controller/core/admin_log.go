@@ -27,9 +27,11 @@ func logAdminChanges(log *slog.Logger, before, after *metadata.Image) {
 			log.Info("added partitions to a topic", "topic", topic.Name, "partitions", topic.NumPartitions())
 		}
 	}
-	if was, is := before.TopicByName(metadata.OffsetsTopic), after.TopicByName(metadata.OffsetsTopic); was != nil &&
-		is != nil && was.AutoReplicas && !is.AutoReplicas {
-		log.Info("a topic was moved to fewer replicas, and will no longer grow as brokers join", "topic", is.Name)
+	for _, name := range []string{metadata.OffsetsTopic, metadata.TransactionsTopic} {
+		was, is := before.TopicByName(name), after.TopicByName(name)
+		if was != nil && is != nil && was.AutoReplicas && !is.AutoReplicas {
+			log.Info("a topic was moved to fewer replicas, and will no longer grow as brokers join", "topic", name)
+		}
 	}
 	for _, id := range delta.Brokers {
 		if left := after.ReplicaCount(id); after.Broker(id) == nil && left > 0 {

@@ -52,9 +52,10 @@ func (c *Core) register(e Event, req *kmsg.BrokerRegistrationRequest) {
 		return
 	}
 	decision, response := c.cluster().Register(req, metadata.BrokerSettings{
-		MinISR:          int32(min(wire.TagMinISR.Get(&req.UnknownTags), 1<<15)),
-		UncleanElection: wire.TagUncleanElection.Get(&req.UnknownTags) == 1,
-		OffsetsReplicas: int16(min(wire.TagOffsetsReplicas.Get(&req.UnknownTags), math.MaxInt16)),
+		MinISR:               int32(min(wire.TagMinISR.Get(&req.UnknownTags), 1<<15)),
+		UncleanElection:      wire.TagUncleanElection.Get(&req.UnknownTags) == 1,
+		OffsetsReplicas:      int16(min(wire.TagOffsetsReplicas.Get(&req.UnknownTags), math.MaxInt16)),
+		TransactionsReplicas: int16(min(wire.TagTransactionsReplicas.Get(&req.UnknownTags), math.MaxInt16)),
 	}, inUse)
 	id, epoch := req.BrokerID, response.BrokerEpoch
 	c.propose(decision)

@@ -204,6 +204,7 @@ var honouredBrokerKeys = []section{
 		{"group.max.session.timeout.ms", intFrom(0), "1800000", "The longest session a member may ask for."},
 		{"group.max.size", intFrom(1), maxInt, "The most members of one group."},
 	}},
+	{"Transactions", transactionKeys},
 	{"Tracing", tracingKeys},
 }
 

@@ -113,7 +113,8 @@ type Config struct {
 	LogLevel         slog.Level
 	MemoryLimitBytes int64 // The process's soft limit, or math.MaxInt64.
 
-	Tracing Tracing
+	Tracing      Tracing
+	Transactions Transactions
 
 	Authorization     Authorization
 	InitialScramUsers []metadata.ScramUser // Only on a controller.
@@ -154,6 +155,7 @@ func (c *Config) read() {
 	c.readReplication()
 	c.readCleaning()
 	c.readGroups()
+	c.readTransactions()
 }
 
 func (c *Config) readNetwork() {

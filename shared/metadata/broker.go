@@ -36,9 +36,10 @@ type Endpoint struct {
 
 // BrokerSettings are the topic defaults in a broker's own configuration that the controller enforces.
 type BrokerSettings struct {
-	MinISR          int32 // min.insync.replicas; 0 when not set
-	UncleanElection bool  // unclean.leader.election.enable
-	OffsetsReplicas int16 // offsets.topic.replication.factor; 0 when not set
+	MinISR               int32 // min.insync.replicas; 0 when not set
+	UncleanElection      bool  // unclean.leader.election.enable
+	OffsetsReplicas      int16 // offsets.topic.replication.factor; 0 when not set
+	TransactionsReplicas int16 // transaction.state.log.replication.factor; likewise
 }
 
 // Active reports whether the broker may lead and be in an ISR. A nil broker may not.

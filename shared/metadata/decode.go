@@ -84,6 +84,10 @@ func readRecord(in *kbin.Reader) (Record, error) {
 		record = ClusterRecord{in.CompactString()}
 	case typeBroker:
 		record = readBroker(in)
+	case typeLongBroker:
+		broker := readBroker(in)
+		broker.Broker.Settings.TransactionsReplicas = int16(in.Varint())
+		record = broker
 	case typeRemoveBroker:
 		record = RemoveBrokerRecord{in.Varint()}
 	case typeBrokerConfigs:
@@ -129,7 +133,7 @@ func readBroker(in *kbin.Reader) BrokerRecord {
 		CleanEpoch:   in.Varlong(),
 		Incarnation:  in.Uuid(),
 		Rack:         in.CompactString(),
-		Settings:     BrokerSettings{in.Varint(), in.Bool(), int16(in.Varint())},
+		Settings:     BrokerSettings{in.Varint(), in.Bool(), int16(in.Varint()), 0},
 		Fenced:       in.Bool(),
 		ShuttingDown: in.Bool(),
 	}

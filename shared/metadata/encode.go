@@ -36,6 +36,7 @@ const (
 	typeScramUser     = 11
 	typeScramBegun    = 12
 	typeClientQuota   = 13
+	typeLongBroker    = 14 // typeBroker followed by TransactionsReplicas
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -60,7 +61,10 @@ func EncodeSnapshot(im *Image) []byte {
 	dst = ClusterRecord{im.clusterID}.appendTo(dst)
 	dst = ProducerIDsRecord{im.nextProducerID}.appendTo(dst)
 	for broker := range im.Brokers() {
-		dst = BrokerRecord{*broker}.appendTo(dst)
+		start := len(dst)
+		if dst = (BrokerRecord{*broker}).appendTo(dst); dst[start] == typeLongBroker {
+			dst[1] = formatVersion
+		}
 	}
 	for configs := range im.brokerConfigs.values() {
 		dst = configs.appendTo(dst)
@@ -85,7 +89,7 @@ func (r ClusterRecord) appendTo(dst []byte) []byte {
 }
 
 func (r BrokerRecord) appendTo(dst []byte) []byte {
-	b := r.Broker
+	b, start := r.Broker, len(dst)
 	dst = kbin.AppendVarint(append(dst, typeBroker), b.ID)
 	dst = kbin.AppendVarlong(dst, b.Epoch)
 	dst = kbin.AppendVarlong(dst, b.CleanEpoch)
@@ -105,6 +109,10 @@ func (r BrokerRecord) appendTo(dst []byte) []byte {
 	dst = kbin.AppendCompactArrayLen(dst, len(b.Dirs))
 	for _, dir := range b.Dirs {
 		dst = kbin.AppendUuid(dst, dir)
+	}
+	if b.Settings.TransactionsReplicas != 0 {
+		dst[start] = typeLongBroker
+		dst = kbin.AppendVarint(dst, int32(b.Settings.TransactionsReplicas))
 	}
 	return dst
 }

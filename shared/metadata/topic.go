@@ -10,6 +10,12 @@ import (
 // OffsetsTopic holds the consumer groups' state.
 const OffsetsTopic = "__consumer_offsets"
 
+// TransactionsTopic holds the state of transactional ids.
+const TransactionsTopic = "__transaction_state"
+
+// IsInternal reports whether only coordinators write to a topic.
+func IsInternal(topic string) bool { return topic == OffsetsTopic || topic == TransactionsTopic }
+
 // maxTopicNameBytes leaves room for "-<partition>" in a file name of 255 bytes.
 const maxTopicNameBytes = 249
 

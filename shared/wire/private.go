@@ -30,6 +30,8 @@ const (
 	TagCommitIndex PrivateTag = 10002
 	// TagOffsetsReplicas, on a BrokerRegistration request, is offsets.topic.replication.factor if the broker sets it.
 	TagOffsetsReplicas PrivateTag = 10003
+	// TagTransactionsReplicas is the same for transaction.state.log.replication.factor.
+	TagTransactionsReplicas PrivateTag = 10020
 )
 
 // Tagged fields that hold bytes.

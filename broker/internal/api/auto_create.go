@@ -16,20 +16,15 @@ const (
 	// autoCreateTimeout is how long a request waits for the topics that it causes to be created. It gets
 	// Kafka's error all the same, but the client's first retry succeeds.
 	autoCreateTimeout = 2 * time.Second
-
-	transactionsTopic = "__transaction_state"
 )
 
-func isInternal(topic string) bool {
-	return topic == metadata.OffsetsTopic || topic == transactionsTopic
-}
+func isInternal(topic string) bool { return metadata.IsInternal(topic) }
 
 // createMissing creates those of the named topics that do not exist and that the caller may create.
 func (s *Server) createMissing(ctx context.Context, call *rpc.Call, refs []topicRef) {
 	var names []string
 	for _, ref := range refs {
-		if !ref.byID && ref.in(s.image()) == nil && ref.name != transactionsTopic &&
-			metadata.ValidateTopicName(ref.name) == nil &&
+		if !ref.byID && ref.in(s.image()) == nil && metadata.ValidateTopicName(ref.name) == nil &&
 			s.permitted(call, kmsg.ACLOperationDescribe, kmsg.ACLResourceTypeTopic, ref.name) &&
 			s.mayCreate(call, ref.name) {
 			names = append(names, ref.name)
@@ -71,7 +66,18 @@ func (s *Server) autoCreate(ctx context.Context, call *rpc.Call, names ...string
 
 func (s *Server) autoTopic(name string) kmsg.CreateTopicsRequestTopic {
 	topic := kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: -1, ReplicationFactor: -1}
-	if name == metadata.OffsetsTopic {
+	switch name {
+	case metadata.TransactionsTopic:
+		cfg := s.config.Transactions
+		topic.NumPartitions, topic.ReplicationFactor = cfg.Partitions, cfg.ReplicationFactor
+		topic.Configs = []kmsg.CreateTopicsRequestTopicConfig{
+			{Name: "cleanup.policy", Value: new("compact")},
+			{Name: "compression.type", Value: new("uncompressed")},
+			{Name: "min.insync.replicas", Value: new(strconv.Itoa(int(cfg.MinISR)))},
+			{Name: "segment.bytes", Value: new(strconv.FormatInt(cfg.SegmentBytes, 10))},
+			{Name: "unclean.leader.election.enable", Value: new("false")},
+		}
+	case metadata.OffsetsTopic:
 		topic.NumPartitions = s.config.OffsetsTopicPartitions
 		topic.ReplicationFactor = s.config.OffsetsTopicReplicationFactor
 		topic.Configs = []kmsg.CreateTopicsRequestTopicConfig{

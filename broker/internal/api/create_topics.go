@@ -41,7 +41,7 @@ func (s *Server) forwardCreateTopics(
 ) *kmsg.CreateTopicsResponse {
 	for i := range req.Topics {
 		topic := &req.Topics[i]
-		if len(topic.ReplicaAssignment) > 0 || topic.Topic == metadata.OffsetsTopic {
+		if len(topic.ReplicaAssignment) > 0 || metadata.IsInternal(topic.Topic) {
 			continue
 		}
 		if topic.NumPartitions == -1 && s.config.IsSet("num.partitions") {

@@ -7,4 +7,5 @@ var features = []rpc.Feature{
 	// Klamm's metadata has a format of its own, but consoles read the release from this level: 4.4-IV2.
 	{Name: "metadata.version", Level: 33},
 	{Name: "eligible.leader.replicas.version", Level: 1},
+	{Name: "transaction.version", Level: 2},
 }

@@ -13,23 +13,33 @@ import (
 	"github.com/klamm-mq/klamm/shared/wire"
 )
 
-const coordinatorOfGroup = 0
+// The kinds of coordinator.
+const (
+	coordinatorOfGroup       = 0
+	coordinatorOfTransaction = 1
+)
 
 func (s *Server) findCoordinator(call *rpc.Call, req *kmsg.FindCoordinatorRequest) {
 	s.background(call, func(ctx context.Context) kmsg.Response {
 		image := s.image() // as in Kafka, the request that creates the topic finds no coordinator yet
-		if req.CoordinatorType == coordinatorOfGroup && image.TopicByName(metadata.OffsetsTopic) == nil {
-			s.autoCreate(ctx, call, metadata.OffsetsTopic)
-		}
 		keys := req.CoordinatorKeys
 		if req.Version < 4 {
 			keys = []string{req.CoordinatorKey}
 		}
-		resp := kmsg.NewPtrFindCoordinatorResponse()
+		resp, missing := kmsg.NewPtrFindCoordinatorResponse(), ""
 		for _, key := range keys {
-			at, err := s.coordinatorOf(call, image, req.CoordinatorType, key)
-			if err != nil {
-				at = kmsg.MetadataResponseBroker{NodeID: -1, Port: -1}
+			at := kmsg.MetadataResponseBroker{NodeID: -1, Port: -1}
+			name, err := s.coordinatorTopic(call, req.CoordinatorType, key)
+			if topic := image.TopicByName(name); topic != nil {
+				leader := topic.Partition(coordinator.PartitionFor(key, topic.NumPartitions())).Leader
+				if found, live := reach(image.Broker(leader), call); live {
+					at = found
+				}
+			} else if err == nil {
+				missing = name
+			}
+			if err == nil && at.NodeID == -1 {
+				err = kerr.CoordinatorNotAvailable
 			}
 			resp.ErrorCode, resp.ErrorMessage = wire.ErrorCode(err), message(err)
 			resp.NodeID, resp.Host, resp.Port = at.NodeID, at.Host, at.Port
@@ -38,28 +48,27 @@ func (s *Server) findCoordinator(call *rpc.Call, req *kmsg.FindCoordinatorReques
 				ErrorCode: resp.ErrorCode, ErrorMessage: resp.ErrorMessage,
 			})
 		}
+		if missing != "" {
+			s.autoCreate(ctx, call, missing)
+		}
 		return resp
 	})
 }
 
-func (s *Server) coordinatorOf(
-	call *rpc.Call, image *metadata.Image, kind int8, key string,
-) (at kmsg.MetadataResponseBroker, err error) {
-	if kind != coordinatorOfGroup {
-		// Not retriable, so that such a client fails at once with the reason instead of waiting.
-		return at, fmt.Errorf("this cluster has no transactions or share groups: %w", kerr.InvalidRequest)
+// coordinatorTopic names the topic that holds a key, if the caller may look for it.
+func (s *Server) coordinatorTopic(call *rpc.Call, kind int8, key string) (string, error) {
+	switch kind {
+	case coordinatorOfGroup:
+		if !s.allowedOnGroup(call, kmsg.ACLOperationDescribe, key) {
+			return "", kerr.GroupAuthorizationFailed
+		}
+		return metadata.OffsetsTopic, nil
+	case coordinatorOfTransaction:
+		if err := s.authorizeTransaction(call, kmsg.ACLOperationDescribe, key); err != nil {
+			return "", err
+		}
+		return metadata.TransactionsTopic, nil
 	}
-	if !s.allowed(call, kmsg.ACLOperationDescribe, kmsg.ACLResourceTypeGroup, key) {
-		return at, kerr.GroupAuthorizationFailed
-	}
-	topic := image.TopicByName(metadata.OffsetsTopic)
-	if topic == nil {
-		return at, kerr.CoordinatorNotAvailable
-	}
-	state := topic.Partition(coordinator.PartitionFor(key, topic.NumPartitions()))
-	at, live := reach(image.Broker(state.Leader), call)
-	if !live {
-		return at, kerr.CoordinatorNotAvailable
-	}
-	return at, nil
+	// Not retriable, so that such a client fails at once with the reason instead of waiting.
+	return "", fmt.Errorf("this cluster has no share groups: %w", kerr.InvalidRequest)
 }

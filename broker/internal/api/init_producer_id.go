@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/klamm-mq/klamm/broker/internal/txn"
 	"github.com/klamm-mq/klamm/shared/rpc"
 )
 
@@ -14,23 +15,43 @@ import (
 const producerIDTimeout = 5 * time.Second
 
 func (s *Server) initProducerID(call *rpc.Call, req *kmsg.InitProducerIDRequest) {
-	refuse := func(code *kerr.Error) kmsg.Response {
-		return &kmsg.InitProducerIDResponse{ErrorCode: code.Code, ProducerID: -1, ProducerEpoch: -1}
+	response := func(p txn.Producer, err error) kmsg.Response {
+		if err != nil {
+			p = txn.NoProducer
+		}
+		return &kmsg.InitProducerIDResponse{
+			ErrorCode: fencingCode(err, req.Version >= 4), ProducerID: p.ID, ProducerEpoch: p.Epoch,
+		}
 	}
-	switch {
-	case !s.allowedOnCluster(call, kmsg.ACLOperationIdempotentWrite):
-		call.Reply(refuse(kerr.ClusterAuthorizationFailed))
-	case req.TransactionalID != nil, (req.ProducerID == -1) != (req.ProducerEpoch == -1):
-		call.Reply(refuse(kerr.InvalidRequest))
+	was := txn.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch}
+	switch err := s.authorizeProducer(call, req.TransactionalID); {
+	case err != nil:
+		call.Reply(response(was, err))
+	case (was.ID == -1) != (was.Epoch == -1):
+		call.Reply(response(was, kerr.InvalidRequest))
+	case req.TransactionalID != nil:
+		s.transactions.Init(*req.TransactionalID, was, req.TransactionTimeoutMillis, func(p txn.Producer, err error) {
+			call.Reply(response(p, err))
+		})
 	default:
 		s.background(call, func(ctx context.Context) kmsg.Response {
 			ctx, cancel := context.WithTimeout(ctx, producerIDTimeout)
 			defer cancel()
 			id, err := s.controller.NextProducerID(ctx)
 			if err != nil {
-				return refuse(kerr.CoordinatorLoadInProgress)
+				err = kerr.CoordinatorLoadInProgress
 			}
-			return &kmsg.InitProducerIDResponse{ProducerID: id}
+			return response(txn.Producer{ID: id}, err)
 		})
 	}
+}
+
+func (s *Server) authorizeProducer(call *rpc.Call, transactionalID *string) error {
+	if transactionalID != nil {
+		return s.authorizeTransaction(call, kmsg.ACLOperationWrite, *transactionalID)
+	}
+	if !s.mayWriteSomeTopic(call) {
+		return kerr.ClusterAuthorizationFailed
+	}
+	return nil
 }

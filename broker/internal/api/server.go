@@ -18,6 +18,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/klamm-mq/klamm/broker/internal/coordinator"
+	"github.com/klamm-mq/klamm/broker/internal/coordinator/transactions"
 	"github.com/klamm-mq/klamm/broker/internal/fetch"
 	"github.com/klamm-mq/klamm/broker/internal/log"
 	"github.com/klamm-mq/klamm/broker/internal/replicas"
@@ -43,30 +44,32 @@ type Controller interface {
 
 // Options are the parts of a broker that handlers call.
 type Options struct {
-	Config     *config.Config
-	Replicas   *replicas.Set
-	Store      *log.Store
-	Controller Controller
-	Groups     *coordinator.Coordinator
-	Verifier   Verifier
-	Authorizer auth.Authorizer
-	Logger     *slog.Logger
-	Tracer     *telemetry.Tracer // nil if tracing is off, like Records
-	Records    *tracing.Records
+	Config       *config.Config
+	Replicas     *replicas.Set
+	Store        *log.Store
+	Controller   Controller
+	Groups       *coordinator.Coordinator
+	Verifier     Verifier
+	Transactions *transactions.Coordinator
+	Authorizer   auth.Authorizer
+	Logger       *slog.Logger
+	Tracer       *telemetry.Tracer // nil if tracing is off, like Records
+	Records      *tracing.Records
 }
 
 // Server holds the handlers.
 type Server struct {
-	config     *config.Config
-	replicas   *replicas.Set
-	store      *log.Store
-	controller Controller
-	groups     *coordinator.Coordinator
-	verifier   Verifier
-	authorizer auth.Authorizer
-	logger     *slog.Logger
-	fetches    *fetch.Server
-	records    *tracing.Records
+	config       *config.Config
+	replicas     *replicas.Set
+	store        *log.Store
+	controller   Controller
+	groups       *coordinator.Coordinator
+	verifier     Verifier
+	transactions *transactions.Coordinator
+	authorizer   auth.Authorizer
+	logger       *slog.Logger
+	fetches      *fetch.Server
+	records      *tracing.Records
 
 	autoCreateWarning, dirMoveWarning rate.Sometimes
 
@@ -81,7 +84,8 @@ type Server struct {
 func NewServer(o Options) *Server {
 	s := &Server{
 		config: o.Config, replicas: o.Replicas, controller: o.Controller, groups: o.Groups,
-		store: o.Store, authorizer: o.Authorizer, logger: o.Logger, records: o.Records, verifier: o.Verifier,
+		transactions: o.Transactions,
+		store:        o.Store, authorizer: o.Authorizer, logger: o.Logger, records: o.Records, verifier: o.Verifier,
 	}
 	s.autoCreateWarning.Interval, s.dirMoveWarning.Interval = warningInterval, warningInterval
 	s.closing, s.cancel = context.WithCancel(context.Background())
@@ -108,7 +112,7 @@ func (s *Server) Table() *rpc.Table {
 	fetch.MaxBytes = maxFetchRequestBytes
 
 	broker := &rpc.Broker{ClusterID: s.image().ClusterID(), NodeID: s.config.NodeID, Features: features}
-	return rpc.NewBrokerTable(broker, append(slices.Concat(s.groupAPIs(), s.adminAPIs()),
+	return rpc.NewBrokerTable(broker, append(slices.Concat(s.groupAPIs(), s.transactionAPIs(), s.adminAPIs()),
 		produce,
 		fetch,
 		markers,

@@ -37,6 +37,7 @@ func (m *Machine) register(l *lane) {
 	}
 	wire.TagMinISR.Set(&req.UnknownTags, uint64(m.o.Settings.MinISR))
 	wire.TagOffsetsReplicas.Set(&req.UnknownTags, uint64(m.o.Settings.OffsetsReplicas))
+	wire.TagTransactionsReplicas.Set(&req.UnknownTags, uint64(m.o.Settings.TransactionsReplicas))
 	if m.o.Settings.UncleanElection {
 		wire.TagUncleanElection.Set(&req.UnknownTags, 1)
 	}

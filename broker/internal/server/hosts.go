@@ -25,6 +25,7 @@ func (s *Server) registration() control.Options {
 	if cfg.IsSet("offsets.topic.replication.factor") {
 		o.Settings.OffsetsReplicas = max(cfg.OffsetsTopicReplicationFactor, 0)
 	}
+	o.Settings.TransactionsReplicas = max(cfg.Transactions.ReplicationFactor, 0)
 	for _, dir := range s.dirs {
 		o.Dirs = append(o.Dirs, dir.ID)
 	}
@@ -46,6 +47,9 @@ func (s controlHost) AdoptCluster(clusterID string) error {
 
 func (s controlHost) Apply(image *metadata.Image, delta metadata.Delta, _ int64) {
 	s.replicas.Apply(image, delta, time.Now())
+	if len(delta.Brokers) > 0 {
+		s.transactions.BrokersChanged()
+	}
 	if len(delta.Deleted) > 0 {
 		s.groups.TopicsDeleted()
 	}
@@ -82,6 +86,8 @@ func (s replicaHost) RolesChanged(partitions []*partition.Partition) {
 	s.followers.Follow(partitions)
 	for _, p := range partitions {
 		switch {
+		case p.ID().Topic == metadata.TransactionsTopic:
+			s.coordinateTransactions(p)
 		case p.ID().Topic != metadata.OffsetsTopic:
 		case p.CheckLeader(partition.AnyEpoch) == nil:
 			s.groups.Lead(p.ID().Partition, p.Ledger(time.Now))

@@ -47,6 +47,7 @@ func (s *Server) exposeMetrics() {
 	s.admin.Collect("broker", s.collect)
 	s.admin.Collect("broker_disk", s.collectDisks)
 	s.admin.Collect("groups", s.groupCollector())
+	s.admin.Collect("transactions", s.collectTransactions)
 }
 
 func (s *Server) collect(_ context.Context, samples *telemetry.Samples) {

@@ -14,6 +14,7 @@ import (
 	"github.com/klamm-mq/klamm/broker/internal/cleaner"
 	"github.com/klamm-mq/klamm/broker/internal/control"
 	"github.com/klamm-mq/klamm/broker/internal/coordinator"
+	"github.com/klamm-mq/klamm/broker/internal/coordinator/transactions"
 	"github.com/klamm-mq/klamm/broker/internal/follower"
 	"github.com/klamm-mq/klamm/broker/internal/group"
 	"github.com/klamm-mq/klamm/broker/internal/log"
@@ -43,14 +44,15 @@ type Server struct {
 	listeners []transport.Listener
 	endpoints []metadata.Endpoint
 
-	replicas  *replicas.Set
-	followers *follower.Manager
-	groups    *coordinator.Coordinator
-	control   *control.Client
-	assembled chan struct{} // closed once control is set, which its first callback may come before
-	api       *api.Server
-	acls      *auth.ACLs // nil if they are off
-	transport *transport.Server
+	replicas     *replicas.Set
+	followers    *follower.Manager
+	groups       *coordinator.Coordinator
+	transactions *transactions.Coordinator
+	control      *control.Client
+	assembled    chan struct{} // closed once the parts are set, which control's first callback may come before
+	api          *api.Server
+	acls         *auth.ACLs // nil if they are off
+	transport    *transport.Server
 
 	ticks       *queue[*partition.Partition]
 	flushes     *queue[*partition.Partition]
@@ -144,12 +146,14 @@ func (s *Server) assemble() {
 		},
 		CommitTimeout: cfg.OffsetsCommitTimeout, Image: s.replicas.Newest, Logger: s.logger, Tracer: s.tracer,
 	})
+	s.transactions = s.newTransactions()
 	s.control = control.Start(s.registration(), controlHost{s})
-	close(s.assembled)
 	s.api = api.NewServer(api.Options{
 		Config: cfg, Replicas: s.replicas, Controller: s.control, Groups: s.groups,
+		Transactions: s.transactions, Verifier: s.transactions,
 		Store: s.store, Authorizer: s.newAuthorizer(), Logger: s.logger, Tracer: s.tracer, Records: records,
 	})
+	close(s.assembled)
 	s.startChores()
 }
 
@@ -172,6 +176,7 @@ func (s *Server) stop() error {
 	s.control.Close()
 	s.followers.Close()
 	// Waiting requests are answered while their connections are still open.
+	s.transactions.Close()
 	s.groups.Close()
 	s.replicas.Stop()
 	if s.transport != nil {

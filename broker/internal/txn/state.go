@@ -30,9 +30,6 @@ import (
 	"github.com/klamm-mq/klamm/shared/batch"
 )
 
-// Topic holds the records of all States.
-const Topic = "__transaction_state"
-
 // Limits on what clients can make one State hold.
 const (
 	// MaxIDBytes is the longest transactional id that a record's key can hold.

@@ -49,6 +49,9 @@ func (cr *creation) growTopic(wanted kmsg.CreatePartitionsRequestTopic) error {
 	case topic.Name == metadata.OffsetsTopic:
 		return refuse(kerr.InvalidRequest,
 			"topic %q cannot grow: groups would move to partitions that lack their offsets", topic.Name)
+	case topic.Name == metadata.TransactionsTopic:
+		return refuse(kerr.InvalidRequest,
+			"topic %q cannot grow: transactional ids would move to partitions that lack their state", topic.Name)
 	}
 	assignments, err := cr.assignAdded(topic, wanted)
 	if err != nil {

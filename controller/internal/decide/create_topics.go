@@ -96,7 +96,7 @@ func (cr *creation) createTopic(
 		return err
 	}
 	record := metadata.TopicRecord{ID: newID(), Name: topic.Topic, Configs: configs}
-	record.AutoReplicas = topic.Topic == metadata.OffsetsTopic && topic.ReplicationFactor == useDefault &&
+	record.AutoReplicas = metadata.IsInternal(topic.Topic) && topic.ReplicationFactor == useDefault &&
 		len(topic.ReplicaAssignment) == 0
 	cr.emit(append([]metadata.Record{record}, cr.newPartitions(record.ID, configs, 0, assignments)...)...)
 
@@ -147,8 +147,8 @@ func topicConfigs(entries []kmsg.CreateTopicsRequestTopicConfig) (map[string]str
 func (cr *creation) assignAutomatically(topic kmsg.CreateTopicsRequestTopic) ([][]int32, error) {
 	count, replicas := cr.partitionCount(topic), int(topic.ReplicationFactor)
 	switch {
-	case replicas == useDefault && topic.Topic == metadata.OffsetsTopic:
-		replicas = max(min(cr.wantedOffsetsReplicas(), len(cr.brokers)), 1)
+	case replicas == useDefault && metadata.IsInternal(topic.Topic):
+		replicas = max(min(cr.wantedInternalReplicas(topic.Topic), len(cr.brokers)), 1)
 	case replicas == useDefault:
 		replicas = int(cr.Settings.ReplicationFactor)
 	}

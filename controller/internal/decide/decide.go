@@ -24,12 +24,13 @@ import (
 
 // Settings are the controller's own configuration.
 type Settings struct {
-	NumPartitions     int32 // num.partitions
-	ReplicationFactor int16 // default.replication.factor
-	MinISR            int32 // min.insync.replicas
-	UncleanElection   bool  // unclean.leader.election.enable
-	DeleteTopics      bool  // delete.topic.enable
-	OffsetsReplicas   int16 // offsets.topic.replication.factor; not positive when not set
+	NumPartitions        int32 // num.partitions
+	ReplicationFactor    int16 // default.replication.factor
+	MinISR               int32 // min.insync.replicas
+	UncleanElection      bool  // unclean.leader.election.enable
+	DeleteTopics         bool  // delete.topic.enable
+	OffsetsReplicas      int16 // offsets.topic.replication.factor; not positive when not set
+	TransactionsReplicas int16 // transaction.state.log.replication.factor; likewise
 }
 
 // Cluster is everything a decision depends on.

@@ -75,7 +75,7 @@ func New(o Options) *Coordinator {
 	}
 	c.shards = shard.NewRuntime(shard.Options[*txn.State]{
 		NewMachine: c.newState, CommitTimeout: commitTimeout,
-		Logger: o.Logger.With("topic", txn.Topic),
+		Logger: o.Logger.With("topic", metadata.TransactionsTopic),
 	})
 	c.markers = newCourier(c, c.carryMarkers)
 	c.questions = newCourier(c, carryQuestions)
@@ -132,7 +132,7 @@ func (c *Coordinator) newState(log shard.Log) *txn.State {
 
 // locate returns the partition of __transaction_state that holds an id, and its leader.
 func (c *Coordinator) locate(id string) (partition, leader int32) {
-	topic := c.options.Image().TopicByName(txn.Topic)
+	topic := c.options.Image().TopicByName(metadata.TransactionsTopic)
 	if topic == nil {
 		return -1, metadata.NoLeader
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/klamm-mq/klamm/broker/internal/log"
 	"github.com/klamm-mq/klamm/broker/internal/txn"
 )
 
@@ -23,8 +24,11 @@ func (q question) sizeBytes() int { return len(q.id) + encodedBytes(q.partitions
 
 // Verify asks a transaction's coordinator, wherever it is, whether partitions are part of the transaction; or, with
 // add, makes them so. It calls done within a bounded time, with an error or nil for each partition.
-func (c *Coordinator) Verify(id string, p txn.Producer, partitions []txn.TopicPartition, add bool, done func([]error)) {
-	q := question{id, p, partitions, add, done}
+func (c *Coordinator) Verify(id string, producerID int64, epoch int16, logs []log.ID, add bool, done func([]error)) {
+	q := question{id, txn.Producer{ID: producerID, Epoch: epoch}, make([]txn.TopicPartition, len(logs)), add, done}
+	for i, l := range logs {
+		q.partitions[i] = txn.TopicPartition{Topic: l.Topic, Partition: l.Partition}
+	}
 	switch _, leader := c.locate(q.id); {
 	case leader == c.options.NodeID:
 		c.Answer(q.id, q.producer, q.partitions, add, q.answer)
