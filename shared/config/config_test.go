@@ -145,6 +145,9 @@ func TestEveryHonouredKeyReachesItsOwnField(t *testing.T) {
 	for _, r := range tracingKeys {
 		delete(untested, r.name)
 	}
+	for _, r := range transactionKeys {
+		delete(untested, r.name)
+	}
 	for _, r := range authorizationKeys {
 		delete(untested, r.name)
 	}

@@ -217,10 +217,10 @@ func TestDescribeClusterListsFencedBrokersOnRequest(t *testing.T) {
 	}
 }
 
-func TestTransactionalClientIsToldWhyAtOnce(t *testing.T) {
+func TestShareGroupClientIsToldWhyAtOnce(t *testing.T) {
 	resp := st.Ask[*kmsg.FindCoordinatorResponse](st.Lone(t, nil).Conn,
-		&kmsg.FindCoordinatorRequest{Version: 3, CoordinatorType: 1, CoordinatorKey: "x"})
-	if kerr.IsRetriable(kerr.ErrorForCode(resp.ErrorCode)) || !strings.Contains(*resp.ErrorMessage, "transactions") {
+		&kmsg.FindCoordinatorRequest{Version: 3, CoordinatorType: 2, CoordinatorKey: "x"})
+	if kerr.IsRetriable(kerr.ErrorForCode(resp.ErrorCode)) || !strings.Contains(*resp.ErrorMessage, "share groups") {
 		t.Fatalf("got %+v", resp)
 	}
 }
