@@ -160,7 +160,11 @@ func (w *writer) pace(ctx context.Context, s schedule) error {
 func (d *deployment) read(
 	ctx context.Context, s stream, count int, arrived func(int, time.Time), extra ...kgo.Opt,
 ) error {
-	client, err := d.newClient(append(extra, kgo.ConsumeTopics(s.topic))...)
+	starts := map[int32]kgo.Offset{}
+	for partition := range int32(s.partitions) {
+		starts[partition] = kgo.NewOffset().AtStart()
+	}
+	client, err := d.newClient(append(extra, kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{s.topic: starts}))...)
 	if err != nil {
 		return err
 	}
