@@ -85,7 +85,7 @@ func Start(ctx context.Context, o Options) (*Controller, error) {
 		}
 		return nil, errors.Join(err, c.release())
 	}
-	c.serve(cfg)
+	c.serve(ctx, cfg)
 	c.exposeMetrics(cfg)
 	if !cfg.IsBroker { // a combined node is ready when its broker is
 		c.admin.SetReadiness(c.checkReady)
@@ -146,14 +146,18 @@ func newID() (id [16]byte) {
 	return id
 }
 
-func (c *Controller) serve(cfg *config.Config) {
-	// Connections between voters may idle for good, and their end means a death, so none is ever reaped.
+func (c *Controller) serve(ctx context.Context, cfg *config.Config) {
+	limits, err := cfg.ControllerConnections(ctx)
+	if err != nil {
+		c.log.Warn("a host's connection limit is not applied", "cause", err)
+	}
 	options := rpc.ServerOptions{
+		// Connections between voters may idle for good, and their end means a death.
+		MaxIdle: cfg.ConnectionsMaxIdle, KeepIdle: true,
+		Connections: rpc.ConnectionLimits(limits),
+		MemoryBytes: cfg.MemoryLimitBytes, QueuedMaxBytes: int(cfg.QueuedMaxRequestBytes),
 		Logger: c.log, MaxRequestBytes: wire.MaxPrivateFrameBytes,
 		SendBufferBytes: cfg.SocketSendBufferBytes, ReceiveBufferBytes: cfg.SocketReceiveBufferBytes,
-	}
-	if !cfg.IsBroker { // on a combined node these limits are meant for clients
-		options.Connections = rpc.ConnectionLimits{Total: cfg.MaxConnections, PerAddress: cfg.MaxConnectionsPerIP}
 	}
 	table := c.inbox.Table(cfg.SocketRequestMaxBytes, c.gate())
 	c.tracer.TraceRequests(table)

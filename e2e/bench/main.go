@@ -59,7 +59,7 @@ func parseFlags(args []string) (options, error) {
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
 	subset(flags, &o.parts, "parts", append(contestParts(),
 		"startup", "stored", "wide", "crowded", "neighbours",
-		"upkeep", "tracing", "failover")...)
+		"upkeep", "quota", "tracing", "failover")...)
 	subset(flags, &o.systems, "systems", klamm, kafka, kafkaTuned)
 	subset(flags, &o.faults, "faults", faultNames()...)
 	flags.IntVar(&o.runs, "runs", 5, "runs of each system in every part but failover and compaction")
@@ -137,6 +137,7 @@ func run(ctx context.Context, o options) error {
 		func() ([]*table, error) { return benchPartitions(ctx, o, systems) },
 		func() ([]*table, error) { return benchNeighbours(ctx, o, systems) },
 		func() ([]*table, error) { return benchUpkeep(ctx, o, systems) },
+		func() ([]*table, error) { return benchQuota(ctx, o, systems) },
 		func() ([]*table, error) { return benchTracing(ctx, o, systems, 1) },
 		func() ([]*table, error) { return benchTracing(ctx, o, systems, 3) },
 		func() ([]*table, error) { return benchFailover(ctx, o, systems) },

@@ -28,6 +28,7 @@ var brokerKeys = func() table {
 		"log.cleaner.min.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms",
 		"log.cleaner.backoff.ms", "log.cleaner.dedupe.buffer.size", "log.cleaner.io.max.bytes.per.second",
 		"leader.replication.throttled.rate", "follower.replication.throttled.rate",
+		keyMaxConnections, keyPerIP, keyPerIPOverrides,
 	)
 }()
 
@@ -79,8 +80,13 @@ var honouredBrokerKeys = []section{
 				"memory limit, up to 256 MiB. One request at a time may exceed it."},
 		{"connections.max.idle.ms", anyLong, "600000",
 			"A connection that is idle for this long is closed. -1: never."},
-		{"max.connections", intFrom(1), maxInt, "The most connections that are open at once."},
-		{"max.connections.per.ip", intFrom(1), maxInt, "The most connections from one address."},
+		{keyMaxConnections, intFrom(1), maxInt,
+			"The most connections that are open at once. With the prefix listener.name.NAME., to one listener."},
+		{keyPerIP, intFrom(0), maxInt, "The most connections from one address."},
+		{keyPerIPOverrides, connectionOverrides, "", "Other limits than that for some addresses or host names."},
+		{"quota.window.num", intFrom(1), "11",
+			"A client that has been quiet may spend its quota for one window fewer than this at once."},
+		{"quota.window.size.seconds", intFrom(1), "1", "The length of those windows."},
 		{"fetch.max.bytes", intFrom(1024), "57671680",
 			"The most record bytes in a fetch response, apart from a first batch that is larger."},
 		{"max.incremental.fetch.session.cache.slots", intFrom(0), "1000",
@@ -221,8 +227,6 @@ var refusedBrokerKeys = []row{
 	{"cordoned.log.dirs", anyList, "",
 		"Klamm would go on placing partitions in those directories; remove the key"},
 	{"create.topic.policy.class.name", anyClass, null, noPlugins},
-	{"max.connections.per.ip.overrides", anyString, "",
-		"Klamm has one limit for all addresses; use max.connections.per.ip or a firewall"},
 	{"remote.log.storage.system.enable", boolean, "false", noTiering},
 	{"security.inter.broker.protocol", anyString, "PLAINTEXT", noSecurity},
 	{"zookeeper.connect", anyString, null,

@@ -56,6 +56,9 @@ type Config struct {
 	ConnectionsMaxIdle       time.Duration // 0: no limit.
 	MaxConnections           int
 	MaxConnectionsPerIP      int
+	MaxConnectionsOverrides  string // As written; see BrokerConnections.
+	QuotaWindows             int
+	QuotaWindow              time.Duration
 
 	MessageMaxBytes          int
 	NumPartitions            int32
@@ -137,6 +140,7 @@ func (b *builder) build() (*Config, error) {
 	b.resolveAuthorization(c)
 	c.read()
 	b.checkRelations()
+	b.checkConnectionLimits()
 	if err := b.err(); err != nil {
 		return nil, err
 	}
@@ -171,6 +175,9 @@ func (c *Config) readNetwork() {
 	c.ConnectionsMaxIdle = v.get("connections.max.idle.ms").milliseconds()
 	c.MaxConnections = v.get("max.connections").int()
 	c.MaxConnectionsPerIP = v.get("max.connections.per.ip").int()
+	c.MaxConnectionsOverrides = string(v.get(keyPerIPOverrides))
+	c.QuotaWindows = v.get("quota.window.num").int()
+	c.QuotaWindow = v.get("quota.window.size.seconds").duration(time.Second)
 	c.FetchMaxBytes = v.get("fetch.max.bytes").int()
 	c.FetchSessionCacheSlots = v.get("max.incremental.fetch.session.cache.slots").int()
 	c.DescribePartitionsLimit = int32(v.get("max.request.partition.size.limit").int())

@@ -31,14 +31,14 @@ type Synonym struct {
 
 // Sensitive reports whether the value of a broker's or a topic's key may be a secret, which no log may show.
 func Sensitive(name string) bool {
-	k := cmp.Or(topicKeys[name], brokerKeys[name])
+	k := cmp.Or(topicKeys[name], runtimeKey(name))
 	return k == nil || k.rule.kind == kmsg.ConfigTypePassword
 }
 
 // DescribeBroker returns every broker key, sorted by name.
 func (c *Config) DescribeBroker() []Entry {
 	var entries []Entry
-	for _, name := range slices.Sorted(maps.Keys(brokerKeys)) {
+	for _, name := range c.values.describedNames() {
 		v, ok := c.values.lookup(name)
 		entries = append(entries, newBrokerEntry(name, v, ok, c.synonyms(name)))
 	}
@@ -57,8 +57,8 @@ func (c *Config) DescribeCluster() []Entry {
 }
 
 func newBrokerEntry(name string, v value, hasValue bool, synonyms []Synonym) Entry {
-	e := newEntry(brokerKeys[name], v, hasValue, synonyms)
-	e.ReadOnly = brokerKeys[name].scope == atStart
+	e := newEntry(runtimeKey(name), v, hasValue, synonyms)
+	e.ReadOnly = runtimeKey(name).scope == atStart
 	return e
 }
 

@@ -24,7 +24,7 @@ func (c *Config) WithDynamic(cluster, broker map[string]string) *Config {
 func usable(perBroker bool, settings map[string]string) map[string]string {
 	var kept map[string]string
 	for name, text := range settings {
-		if k, known := brokerKeys[name]; known && k.scope.allows(perBroker) {
+		if k := runtimeKey(name); k != nil && k.scope.allows(perBroker) {
 			if canonical, err := k.check(text); err == nil {
 				if kept == nil {
 					kept = map[string]string{}
@@ -59,7 +59,8 @@ func ValidateDynamic(perBroker bool, settings map[string]string) error {
 }
 
 func checkDynamicSetting(perBroker bool, name, text string) (mistake string) {
-	k, known := brokerKeys[name]
+	k := runtimeKey(name)
+	known := k != nil
 	switch {
 	case !known && strings.HasPrefix(name, listenerPrefix):
 		return fmt.Sprintf("%.80q has no effect in Klamm, so it cannot be set at run time", name)

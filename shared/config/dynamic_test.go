@@ -48,7 +48,7 @@ func TestEachLevelBeatsThoseBelowIt(t *testing.T) {
 
 func TestEveryDynamicKeyChangesTheEffectiveConfiguration(t *testing.T) {
 	static := mustConfig(t, "")
-	candidates := []string{"2000000", "0.25", "true", "zstd", "compact", "LogAppendTime"}
+	candidates := []string{"2000000", "0.25", "true", "zstd", "compact", "LogAppendTime", "127.0.0.1:5"}
 	for name, k := range brokerKeys {
 		if k.scope == atStart {
 			continue

@@ -149,8 +149,6 @@ var inertBrokerKeys = []row{
 	{"producer.id.expiration.check.interval.ms", anyInt, "600000", ""},
 	{"producer.purgatory.purge.interval.requests", anyInt, "1000", ""},
 	{"queued.max.requests", anyInt, "500", ""},
-	{"quota.window.num", anyInt, "11", ""},
-	{"quota.window.size.seconds", anyInt, "1", ""},
 	{"remote.fetch.max.wait.ms", anyInt, "500", ""},
 	{"remote.list.offsets.request.timeout.ms", anyLong, "30000", ""},
 	{"remote.log.index.file.cache.total.size.bytes", anyLong, "1073741824", ""},

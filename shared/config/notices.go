@@ -16,6 +16,9 @@ func (c *Config) LogNotices(logger *slog.Logger) {
 	noEffect := brokerKeys.inertAmong(c.values.explicit)
 	var unknown []string
 	for _, name := range slices.Sorted(maps.Keys(c.values.explicit)) {
+		if listenerConnections.MatchString(name) {
+			continue
+		}
 		if strings.HasPrefix(name, listenerPrefix) {
 			noEffect = append(noEffect, name)
 		} else if brokerKeys[name] == nil {

@@ -20,7 +20,7 @@ func (v values) fallback(name string) (string, bool) {
 	if text, ok := v.derived[name]; ok {
 		return text, true
 	}
-	if text := brokerKeys[name].fallback; text != null {
+	if text := runtimeKey(name).fallback; text != null {
 		return text, true
 	}
 	return "", false

@@ -9,8 +9,14 @@ import (
 	"github.com/klamm-mq/klamm/shared/wire"
 )
 
-// A connection that has sent no request for this long gives up its place to a new one when the node is full.
-const silenceGrace = 2 * time.Second
+const (
+	// A connection that has sent no request for this long gives up its place to a new one when the node is full.
+	silenceGrace = 2 * time.Second
+	// When descriptors run out although ForDescriptors is not reached, a lower limit holds for this long.
+	shortageTime = 10 * time.Second
+	// That limit is never below this.
+	minShortageConnections = 16
+)
 
 // ConnectionLimits bound the open connections of a server. Zero means no limit, unless a field says otherwise.
 // A connection beyond a limit is closed at once.
@@ -33,6 +39,9 @@ type admissions struct {
 	byAddress  map[netip.Addr]int
 	byListener map[string]int
 	silent     list.List // of arrivals that may not have sent a request yet, oldest first
+
+	shortageLimit int
+	shortageEnds  time.Time
 }
 
 type arrival struct {
@@ -124,11 +133,35 @@ func (a *admissions) checkCapacity(protected bool) error {
 		return wire.Exceeded("descriptors",
 			"the limit on open files leaves room for %d connections; raise it (ulimit -n) and restart", limit)
 	}
+	if a.shortageLimit > 0 && reached(a.shortageLimit) && time.Now().Before(a.shortageEnds) {
+		return errShortage
+	}
 	if limit := a.limits.ForMemory; limit > 0 && reached(limit) {
 		return wire.Exceeded("connection_memory",
 			"the memory limit leaves room for %d connections; raise it (GOMEMLIMIT) and restart", limit)
 	}
 	return nil
+}
+
+var errShortage = wire.Exceeded("descriptors", "the process has run out of descriptors; raise ulimit -n and restart")
+
+// freeDescriptors gives up an eighth of the connections' descriptors, as far as silent ones hold them, since
+// logs and blocked sockets need some too.
+func (h *Hub) freeDescriptors() {
+	h.mu.Lock()
+	if now := time.Now(); now.After(h.shortageEnds) || len(h.conns) <= h.shortageLimit {
+		h.shortageLimit, h.shortageEnds = max(len(h.conns)*7/8, minShortageConnections), now.Add(shortageTime)
+	}
+	var displaced []*Conn
+	for range len(h.conns) - h.shortageLimit {
+		if c := h.takeSilent(); c != nil {
+			displaced = append(displaced, c)
+		}
+	}
+	h.mu.Unlock()
+	for _, c := range displaced {
+		c.evict(errShortage)
+	}
 }
 
 // takeSilent returns the connection that has gone longest without a first request, if that is long enough.

@@ -111,6 +111,7 @@ func (h *Hub) Listen(l net.Listener, name string, newLink func(net.Conn, *Conn) 
 				// Usually the process is out of descriptors, which passes.
 				h.log(slog.LevelWarn, "cannot accept connections; retrying", &Session{Listener: name},
 					wire.Exceeded("descriptors", "%v", err))
+				h.freeDescriptors()
 				time.Sleep(acceptRetryDelay)
 			default:
 				h.serve(socket, name, newLink)

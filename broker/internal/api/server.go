@@ -69,6 +69,7 @@ type Server struct {
 	authorizer   auth.Authorizer
 	logger       *slog.Logger
 	fetches      *fetch.Server
+	meters       *meters
 	records      *tracing.Records
 
 	autoCreateWarning, dirMoveWarning rate.Sometimes
@@ -89,6 +90,7 @@ func NewServer(o Options) *Server {
 	}
 	s.autoCreateWarning.Interval, s.dirMoveWarning.Interval = warningInterval, warningInterval
 	s.closing, s.cancel = context.WithCancel(context.Background())
+	s.meters = newMeters(o.Config.QuotaBurst())
 	s.slowProduces = make(chan struct{}, runtime.GOMAXPROCS(0))
 	leaderThrottle, _ := o.Replicas.Throttles()
 	s.fetches = fetch.NewServer(fetchSource{s}, fetch.Options{
@@ -101,14 +103,14 @@ func NewServer(o Options) *Server {
 
 // Table lists every API that the broker serves. ApiVersions is derived from it.
 func (s *Server) Table() *rpc.Table {
-	produce := serve(kmsg.NewPtrProduceRequest, 3, 13, s.produce)
+	produce := serve(kmsg.NewPtrProduceRequest, 3, 13, s.meteredProduce)
 	produce.AdvertiseFromZero, produce.Overlap, produce.Bulk = true, true, true
 	produce.MaxBytes = s.config.SocketRequestMaxBytes
 
 	markers := serve(kmsg.NewPtrWriteTxnMarkersRequest, 1, 2, s.writeTxnMarkers)
 	markers.Overlap = true
 
-	fetch := serve(kmsg.NewPtrFetchRequest, 4, 18, s.fetches.Handle)
+	fetch := serve(kmsg.NewPtrFetchRequest, 4, 18, s.meteredFetch)
 	fetch.MaxBytes = maxFetchRequestBytes
 
 	broker := &rpc.Broker{ClusterID: s.image().ClusterID(), NodeID: s.config.NodeID, Features: features}

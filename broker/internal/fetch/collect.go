@@ -57,7 +57,7 @@ func (r *request) collect(mayBlock, expired bool) outcome {
 	for _, e := range s.active {
 		e.result = r.look(e)
 		done = done || e.result.urgent() || r.reader == partition.Follower && e.awaited(r.server.leaving.Load())
-		if e.result.urgent() || e.position.Offset >= e.result.view.Limit {
+		if r.overQuota || e.result.urgent() || e.position.Offset >= e.result.view.Limit {
 			continue
 		}
 		roomBytes := r.throttle(e, min(e.maxBytes, maxBytes-sentBytes), throttledBytes)

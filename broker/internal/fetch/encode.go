@@ -31,7 +31,7 @@ type encoder struct {
 // encode hands the collected records over to the body.
 func (r *request) encode(sessionID int32) *rpc.Body {
 	enc := encoder{Body: rpc.NewBody(), request: r, flexible: r.Version >= 12}
-	enc.B = kbin.AppendInt32(enc.B, 0) // throttle time
+	enc.B = kbin.AppendInt32(enc.B, r.call.ThrottleMillis())
 	if r.Version >= 7 {
 		enc.B = kbin.AppendInt32(kbin.AppendInt16(enc.B, 0), sessionID)
 	}

@@ -114,6 +114,7 @@ type request struct {
 	replicaID int32
 	nearby    func(brokerID int32) bool // nil unless the consumer would rather read from a follower
 	full      bool                      // the reply lists every partition, not only those with news
+	overQuota bool                      // the reply comes at once, without records
 
 	timer        *time.Timer
 	deadline     time.Time
@@ -123,7 +124,8 @@ type request struct {
 
 // Handle answers a Fetch call, now or when there is something to send.
 func (s *Server) Handle(call *rpc.Call, req *kmsg.FetchRequest) {
-	r := &request{server: s, call: call, FetchRequest: req, expired: req.MaxWaitMillis <= 0}
+	r := &request{server: s, call: call, FetchRequest: req, overQuota: call.ThrottleMillis() > 0}
+	r.expired = req.MaxWaitMillis <= 0 || r.overQuota
 	replicaID := req.ReplicaID
 	if req.Version >= 15 {
 		replicaID = req.ReplicaState.ID

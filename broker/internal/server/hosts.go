@@ -50,6 +50,9 @@ func (s controlHost) Apply(image *metadata.Image, delta metadata.Delta, _ int64)
 	if len(delta.Brokers) > 0 {
 		s.transactions.BrokersChanged()
 	}
+	if delta.BrokersReconfigured {
+		s.noteReconfigured()
+	}
 	if len(delta.Deleted) > 0 {
 		s.groups.TopicsDeleted()
 	}

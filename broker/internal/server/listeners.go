@@ -36,7 +36,7 @@ func (s *Server) serve() (err error) {
 		SendBufferBytes: cfg.SocketSendBufferBytes, ReceiveBufferBytes: cfg.SocketReceiveBufferBytes,
 		MaxIdle:     cfg.ConnectionsMaxIdle,
 		MemoryBytes: cfg.MemoryLimitBytes,
-		Connections: rpc.ConnectionLimits{Total: cfg.MaxConnections, PerAddress: cfg.MaxConnectionsPerIP},
+		Connections: s.connectionLimits(s.choring),
 	}
 	if len(s.listeners) > 1 {
 		limits.ExemptListener = cfg.InterBrokerListener

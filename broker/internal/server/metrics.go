@@ -45,6 +45,7 @@ var (
 // exposeMetrics keeps what may wait for a disk or another broker apart from the rest.
 func (s *Server) exposeMetrics() {
 	s.admin.Collect("broker", s.collect)
+	s.admin.Collect("quotas", s.collectQuotas)
 	s.admin.Collect("broker_disk", s.collectDisks)
 	s.admin.Collect("groups", s.groupCollector())
 	s.admin.Collect("transactions", s.collectTransactions)

@@ -54,9 +54,10 @@ type Server struct {
 	acls         *auth.ACLs // nil if they are off
 	transport    *transport.Server
 
-	ticks       *queue[*partition.Partition]
-	flushes     *queue[*partition.Partition]
-	dirFailures *queue[dirFailure]
+	ticks        *queue[*partition.Partition]
+	flushes      *queue[*partition.Partition]
+	dirFailures  *queue[dirFailure]
+	reconfigured chan struct{} // holds a token once the run-time settings have changed
 
 	admin                       *telemetry.Admin
 	serving, caughtUp, stopping atomic.Bool
@@ -76,9 +77,10 @@ type Server struct {
 func Start(ctx context.Context, cfg *config.Config, fsys vfs.FS, logger *slog.Logger) (*Server, error) {
 	s := &Server{
 		config: cfg, logger: logger, assembled: make(chan struct{}),
-		ticks:       newQueue[*partition.Partition](),
-		flushes:     newQueue[*partition.Partition](),
-		dirFailures: newQueue[dirFailure](),
+		ticks:        newQueue[*partition.Partition](),
+		flushes:      newQueue[*partition.Partition](),
+		dirFailures:  newQueue[dirFailure](),
+		reconfigured: make(chan struct{}, 1),
 	}
 	s.failed, s.fail = context.WithCancelCause(context.Background())
 	s.close = sync.OnceValue(s.stop)
@@ -105,6 +107,7 @@ func Start(ctx context.Context, cfg *config.Config, fsys vfs.FS, logger *slog.Lo
 		return nil, errors.Join(err, s.Close())
 	}
 	s.startChore(s.watchControl)
+	s.startChore(s.followConnectionLimits)
 	s.serving.Store(true)
 	logger.Info("broker ready", "cluster", s.replicas.Image().ClusterID(), "listeners", s.describeListeners())
 	return s, nil

@@ -71,6 +71,7 @@ func (s *Server) openStore(fsys vfs.FS) (err error) {
 	s.store, err = log.OpenStore(log.StoreOptions{
 		FS: fsys, Dirs: s.dirs, UnopenedDirs: len(s.config.LogDirs) - len(s.dirs),
 		Logger: s.logger, Now: time.Now(), ProducerExpiry: s.config.ProducerIDExpiration,
+		MaxOpenFiles: s.config.MaxOpenLogFiles(),
 		OnDirFailure: func(_ [16]byte, lost []log.ID, err error) { s.dirFailures.put(dirFailure{lost, err}) },
 	})
 	return err

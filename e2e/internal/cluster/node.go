@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"sync/atomic"
 	"syscall"
@@ -22,6 +23,8 @@ type Node struct {
 	Settings map[string]string
 	// Env holds extra environment variables, as KEY=value.
 	Env []string
+	// MaxOpenFiles, unless it is 0, limits the descriptors of the node's process.
+	MaxOpenFiles int
 
 	server    server
 	listeners []string
@@ -82,6 +85,10 @@ func (n *Node) Launch(ctx context.Context) error {
 	cmd, err := n.server.command(ctx, n, properties)
 	if err != nil {
 		return n.named(err)
+	}
+	if n.MaxOpenFiles > 0 {
+		script := fmt.Sprintf(`ulimit -n %d && exec "$0" "$@"`, n.MaxOpenFiles)
+		cmd = exec.Command("sh", append([]string{"-c", script}, cmd.Args...)...)
 	}
 	cmd.Dir, cmd.Env = n.Dir, n.Env
 	log, err := os.OpenFile(n.logPath(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
