@@ -26,8 +26,12 @@ func anyACL() aclFilter {
 	}
 }
 
-func addACLs(acls ...aclCreation) *kmsg.CreateACLsRequest { return &kmsg.CreateACLsRequest{Creations: acls} }
-func removeACLs(all ...aclFilter) *kmsg.DeleteACLsRequest { return &kmsg.DeleteACLsRequest{Filters: all} }
+func addACLs(acls ...aclCreation) *kmsg.CreateACLsRequest {
+	return &kmsg.CreateACLsRequest{Creations: acls}
+}
+func removeACLs(all ...aclFilter) *kmsg.DeleteACLsRequest {
+	return &kmsg.DeleteACLsRequest{Filters: all}
+}
 
 func listACLs(f aclFilter) *kmsg.DescribeACLsRequest {
 	return &kmsg.DescribeACLsRequest{
@@ -76,7 +80,9 @@ func variousACLs() *kmsg.CreateACLsRequest {
 	req := addACLs(readACL("orders"), readACL("*"), readACL("other"))
 	for _, change := range []func(*aclCreation){
 		func(c *aclCreation) { c.ResourcePatternType = kmsg.ACLResourcePatternTypePrefixed },
-		func(c *aclCreation) { c.ResourcePatternType, c.ResourceName = kmsg.ACLResourcePatternTypePrefixed, "or" },
+		func(c *aclCreation) {
+			c.ResourcePatternType, c.ResourceName = kmsg.ACLResourcePatternTypePrefixed, "or"
+		},
 		func(c *aclCreation) { c.ResourceType = kmsg.ACLResourceTypeGroup },
 		func(c *aclCreation) { c.Principal = "User:*" },
 		func(c *aclCreation) { c.Host = "127.0.0.1" },

@@ -12,3 +12,5 @@ func init() {
 	maps.Copy(unequalResults, guardedResults)
 	maps.Copy(otherDifferences, guardedDetails)
 }
+
+func isGuardedRow(row string) bool { return guardedResults[row] != nil || guardedDetails[row] != nil }

@@ -87,7 +87,7 @@ var unequalResults = map[string][]exception{
 }
 
 // missingAPIs are the keys that only Kafka advertises.
-const missingAPIs = `17|2[4-8]|36|3[89]|4[0189]|5[017]|6[15689]|7[6-9]|8[013-9]|9[0-4]`
+const missingAPIs = `2[4-8]|3[89]|4[01]|57|6[15689]|7[6-9]|8[013-9]|9[0-4]`
 
 const corruptBatches = `(offset deltas that (jump|stall), uncompressed|a record longer than said, gzip)`
 

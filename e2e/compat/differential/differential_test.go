@@ -14,6 +14,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/klamm-mq/klamm/e2e/internal/cluster"
 	"github.com/klamm-mq/klamm/shared/wire"
 )
 
@@ -26,6 +27,7 @@ const (
 	settled phase = iota // as the package comment describes; the case leaves them so
 	newborn              // node 0 alone, and without any topic
 	spent                // settled, but the case does something that cannot be undone
+	guarded              // another pair of clusters, with SASL and an authorizer; see guarded_test.go
 )
 
 type testCase struct {
@@ -84,16 +86,21 @@ type comparison struct {
 	casesRun int
 }
 
-func TestRepliesEqualKafkas(t *testing.T) {
+func newComparison(t *testing.T, layout cluster.Options) *comparison {
 	if os.Getenv("KLAMM_COMPAT") == "" && *kafkaFile == "" || testing.Short() {
 		t.Skip("run `make test-compat`")
 	}
 	c := &comparison{
-		kafka: kafkaSide(t), klamm: newSide(t, "Klamm", nil),
+		kafka: kafkaSide(t, layout), klamm: newSide(t, "Klamm", layout),
 		id: strings.ToLower(rand.Text()[:6]), started: time.Now(),
 		asked: map[apiVersion]bool{}, excused: map[*exception]bool{},
 	}
 	slices.SortStableFunc(cases, func(a, b *testCase) int { return cmp.Compare(a.api, b.api) })
+	return c
+}
+
+func TestRepliesEqualKafkas(t *testing.T) {
+	c := newComparison(t, threeNodes)
 	ownKafka := c.kafka.cluster != nil
 
 	c.prepare(t, (*session).startFirstNode)
@@ -106,11 +113,16 @@ func TestRepliesEqualKafkas(t *testing.T) {
 	if ownKafka {
 		c.runPhase(t, spent)
 	}
+	c.conclude(t, false)
+}
 
+// conclude checks the coverage of the guarded cases or of the others, if all of them have run.
+func (c *comparison) conclude(t *testing.T, ofGuarded bool) {
 	t.Logf("compared %d replies in %d cases, at %d versions of %d APIs",
 		c.replies, c.casesRun, len(c.asked), len(c.advertised))
-	if c.casesRun == len(cases) {
-		c.checkCoverage(t)
+	others := func(test *testCase) bool { return (test.phase == guarded) != ofGuarded }
+	if c.casesRun == len(slices.DeleteFunc(slices.Clone(cases), others)) {
+		c.checkCoverage(t, ofGuarded)
 	}
 }
 
@@ -207,8 +219,11 @@ func (c *comparison) compare(t *testing.T, kafka, klamm *session) (found []diffe
 }
 
 // checkCoverage needs every case to have run.
-func (c *comparison) checkCoverage(t *testing.T) {
+func (c *comparison) checkCoverage(t *testing.T, ofGuarded bool) {
 	for _, api := range slices.Sorted(maps.Keys(c.advertised)) {
+		if slices.Contains(securityAPIs, api) != ofGuarded {
+			continue
+		}
 		for version := c.advertised[api].min; version <= c.advertised[api].max; version++ {
 			own := slices.ContainsFunc(cases, func(test *testCase) bool { return test.api == api })
 			if !own || !c.asked[apiVersion{api, version}] {
@@ -219,7 +234,7 @@ func (c *comparison) checkCoverage(t *testing.T) {
 	for _, table := range []map[string][]exception{unequalResults, otherDifferences} {
 		for row, exceptions := range table {
 			for i, e := range exceptions {
-				if !c.excused[&exceptions[i]] {
+				if !c.excused[&exceptions[i]] && isGuardedRow(row) == ofGuarded {
 					t.Errorf("%q lists a difference that no longer occurs: %+v", row, e)
 				}
 			}

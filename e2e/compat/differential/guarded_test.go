@@ -72,6 +72,7 @@ func (s *session) startCoordinators() {
 			succeeded(s.call(0, kmsg.NewPtrListTransactionsRequest()))
 	})
 	s.must(0, createTopics(assigned(s.barrierTopic(), single)))
+	s.side.live = []int32{0}
 }
 
 // stranger connects to the listener with SASL, for as long as the session lasts.

@@ -71,7 +71,7 @@ func (s *session) timestamp(ms int64) string {
 // identifiers are the fields that name an element of a list. The first that is set counts.
 var identifiers = []string{
 	"Topic", "TopicID", "Partition", "Group", "Key", "ResourceName", "Name", "Feature", "MemberID", "NodeID",
-	"ReplicaID", "ApiKey", "Dir", "FirstOffset", "RelativeOffset",
+	"ReplicaID", "ApiKey", "Dir", "FirstOffset", "RelativeOffset", "User", "TransactionalID",
 }
 
 // hashOrdered holds the lists that Kafka fills from a hash table, so that their order is an accident of the names
@@ -87,6 +87,16 @@ var hashOrdered = []string{
 	"AlterReplicaLogDirsResponseTopic.Partitions", "ElectLeadersResponse.Topics",
 	"DescribeLogDirsResponseDir.Topics", "DescribeLogDirsResponseDirTopic.Partitions",
 	"ListPartitionReassignmentsResponse.Topics", "ListOffsetsResponse.Topics", "ListOffsetsResponseTopic.Partitions",
+	"AlterUserSCRAMCredentialsResponse.Results", "DescribeUserSCRAMCredentialsResponse.Results",
+	"DescribeClientQuotasResponseEntry.Values",
+}
+
+// hashOrderedWithoutNames are such lists whose elements have no identifier. They are sorted.
+var hashOrderedWithoutNames = []string{
+	"DescribeACLsResponse.Resources", "DescribeACLsResponseResource.ACLs", "DeleteACLsResponseResult.MatchingACLs",
+	"DescribeClientQuotasResponse.Entries", "DescribeClientQuotasResponseEntry.Entity",
+	"AlterClientQuotasResponse.Entries", "AlterClientQuotasResponseEntry.Entity",
+	"DescribeUserSCRAMCredentialsResponseResult.CredentialInfos",
 }
 
 // aliases maps the ids that a cluster has made up to names that depend only on the order in which they appeared.
@@ -208,8 +218,15 @@ func (s *session) list(owner, field string, v reflect.Value) *tree {
 	if !v.IsNil() && v.Len() == 0 {
 		t.add(" is empty, not null", leaf("true"))
 	}
-	for i, element := range v.Seq2() {
-		child, name := s.convert(owner, field, element), fmt.Sprint(i)
+	var children []*tree
+	for _, element := range v.Seq2() {
+		children = append(children, s.convert(owner, field, element))
+	}
+	if slices.Contains(hashOrderedWithoutNames, owner+"."+field) {
+		slices.SortFunc(children, func(a, b *tree) int { return strings.Compare(a.String(), b.String()) })
+	}
+	for i, child := range children {
+		name := fmt.Sprint(i)
 		if !t.ordered {
 			name = ""
 		}

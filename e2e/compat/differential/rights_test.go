@@ -61,7 +61,7 @@ var _ = defineRights(kmsg.Metadata, func(c scene) {
 	if c.version >= 12 {
 		c.try("by id", &kmsg.MetadataRequest{
 			IncludeTopicAuthorizedOperations: true,
-			Topics: []kmsg.MetadataRequestTopic{{TopicID: c.own.id}, {TopicID: c.hidden.id}, {TopicID: unknownID}},
+			Topics:                           []kmsg.MetadataRequestTopic{{TopicID: c.own.id}, {TopicID: c.hidden.id}, {TopicID: unknownID}},
 		})
 	}
 	ask("all", false)
@@ -70,7 +70,9 @@ var _ = defineRights(kmsg.Metadata, func(c scene) {
 // Kafka creates topics in the background, which would show in the listings of the case above.
 var _ = defineRights(kmsg.Metadata, func(c scene) {
 	c.try("to be created", with(metadata(c.name("own-"+c.caller), c.name("hidden-"+c.caller)),
-		func(r *kmsg.MetadataRequest) { r.AllowAutoTopicCreation, r.IncludeTopicAuthorizedOperations = true, true }))
+		func(r *kmsg.MetadataRequest) {
+			r.AllowAutoTopicCreation, r.IncludeTopicAuthorizedOperations = true, true
+		}))
 })
 
 var _ = defineRights(kmsg.DescribeTopicPartitions, func(c scene) {

@@ -31,6 +31,7 @@ const (
 var decisions = []kmsg.Key{
 	kmsg.CreateTopics, kmsg.DeleteTopics, kmsg.CreatePartitions, kmsg.ElectLeaders, kmsg.AlterConfigs,
 	kmsg.IncrementalAlterConfigs, kmsg.AlterPartitionAssignments, kmsg.UnregisterBroker,
+	kmsg.CreateACLs, kmsg.DeleteACLs, kmsg.AlterUserSCRAMCredentials, kmsg.AlterClientQuotas,
 }
 
 // step is one compared reply: a kmsg.Response, a silence, or what the script observed.
@@ -142,7 +143,7 @@ func (s *session) prepare(req kmsg.Request, tested bool) {
 	api := kmsg.Key(req.Key())
 	if slices.Contains(decisions, api) {
 		s.unsettled = true
-	} else if s.unsettled && s.side.offline.name != "" {
+	} else if s.unsettled && s.side.live != nil {
 		s.settle()
 	}
 	req.SetVersion(min(s.run.advertised[api].max, req.MaxVersion()))

@@ -19,8 +19,9 @@ import (
 )
 
 var (
-	kafkaFile = flag.String("kafka", "", "use the Kafka that this file describes, instead of starting one")
-	keepFor   = flag.Duration("keep", 0, "start a Kafka, describe it in the file of -kafka, and keep it this long")
+	kafkaFile   = flag.String("kafka", "", "use the Kafka that this file describes, instead of starting one")
+	keepFor     = flag.Duration("keep", 0, "start a Kafka, describe it in the file of -kafka, and keep it this long")
+	keepGuarded = flag.Bool("guarded", false, "with -keep, start the Kafka of the guarded cases")
 )
 
 const (
@@ -58,18 +59,20 @@ type side struct {
 	Brokers []string          // addresses, by node id
 	Ports   map[string]string // what each port is for
 	Dir     string
+	SASL    string // the address of that listener, if it has one
 
 	cluster  *cluster.Cluster // nil if another process owns it
 	versions map[kmsg.Key]versionRange
 	id       string
 	offline  topic
+	live     []int32 // the brokers that settle waits for; none until the cluster is complete
 	barriers int
 }
 
-func newSide(t *testing.T, name string, kafka *cluster.Kafka) *side {
-	c, err := cluster.New(cluster.Options{
-		Combined: 1, Brokers: 2, Racks: []string{"a", "b", "c"}, Settings: settings, Kafka: kafka,
-	})
+var threeNodes = cluster.Options{Combined: 1, Brokers: 2, Racks: []string{"a", "b", "c"}, Settings: settings}
+
+func newSide(t *testing.T, name string, layout cluster.Options) *side {
+	c, err := cluster.New(layout)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -80,8 +83,9 @@ func newSide(t *testing.T, name string, kafka *cluster.Kafka) *side {
 	})
 	clustertest.Watch(t, c)
 	s := &side{Name: name, Brokers: c.Bootstrap(), Ports: map[string]string{}, Dir: c.Dir, cluster: c}
+	s.SASL = c.Nodes[0].ListenerAddr(saslListener)
 	for _, n := range c.Nodes {
-		for _, listener := range []string{"PLAINTEXT", cluster.ControllerListener} {
+		for _, listener := range []string{"PLAINTEXT", saslListener, cluster.ControllerListener} {
 			if _, port, err := net.SplitHostPort(n.ListenerAddr(listener)); err == nil {
 				s.Ports[port] = fmt.Sprintf("<%s port of node %d>", listener, n.ID)
 			}
@@ -90,7 +94,7 @@ func newSide(t *testing.T, name string, kafka *cluster.Kafka) *side {
 	return s
 }
 
-func kafkaSide(t *testing.T) *side {
+func kafkaSide(t *testing.T, layout cluster.Options) *side {
 	if *kafkaFile != "" && *keepFor == 0 {
 		var s side
 		text, err := os.ReadFile(*kafkaFile)
@@ -106,10 +110,11 @@ func kafkaSide(t *testing.T) *side {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return newSide(t, "Kafka", &cluster.Kafka{
+	layout.Kafka = &cluster.Kafka{
 		Classpath: classpath, Heap: "384m",
 		Flags: []string{"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", kafkadist.Quiet},
-	})
+	}
+	return newSide(t, "Kafka", layout)
 }
 
 func TestKeepKafkaRunning(t *testing.T) {
@@ -118,11 +123,15 @@ func TestKeepKafkaRunning(t *testing.T) {
 	}
 	interrupted, stop := signal.NotifyContext(t.Context(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	s := newSession(t, &comparison{id: "keep"}, kafkaSide(t), apiVersion{api: -1})
+	layout, complete := threeNodes, (*session).completeCluster
+	if *keepGuarded {
+		layout, complete = guardedLayout(), (*session).startCoordinators
+	}
+	s := newSession(t, &comparison{id: "keep"}, kafkaSide(t, layout), apiVersion{api: -1})
 	defer s.close()
 	s.startFirstNode()
 	s.run.advertised = s.side.versions
-	s.completeCluster()
+	complete(s)
 	text, err := json.Marshal(s.side)
 	s.check(err)
 	s.check(os.WriteFile(*kafkaFile, text, 0o644))
@@ -159,7 +168,7 @@ func (s *session) completeCluster() {
 		s.awaitBrokers(2)
 	}
 	s.must(0, createTopics(assigned(s.barrierTopic(), single)))
-	s.side.offline = s.find(offlineTopic)
+	s.side.offline, s.side.live = s.find(offlineTopic), []int32{0, follower}
 }
 
 func (s *session) awaitBrokers(count int) {
@@ -172,7 +181,7 @@ func (s *session) awaitBrokers(count int) {
 
 func (s *session) barrierTopic() string { return scopeMark + s.run.id + "-barrier" }
 
-// settle waits until both live brokers have acted on what the controller has decided so far. Kafka answers before
+// settle waits until the live brokers have acted on what the controller has decided so far. Kafka answers before
 // they have, and shows a change a moment before it acts on it, so it takes a second change to prove the first.
 func (s *session) settle() {
 	s.unsettled = false
@@ -182,7 +191,7 @@ func (s *session) settle() {
 		value := fmt.Sprint(1_000_000 + s.side.barriers)
 		s.must(0, alterIncrementally(marker, set("segment.ms", value)))
 		s.unsettled = false
-		for _, node := range []int32{0, follower} {
+		for _, node := range s.side.live {
 			s.eventually("the brokers to follow the controller", func() bool {
 				reply := as[*kmsg.DescribeConfigsResponse](s, s.call(node, describeConfigs(marker, "segment.ms")))
 				return succeeded(reply) && *reply.Resources[0].Configs[0].Value == value
