@@ -208,8 +208,9 @@ var honouredBrokerKeys = []section{
 			"How long an empty group waits for more members before its first rebalance."},
 		{"group.min.session.timeout.ms", intFrom(0), "6000", "The shortest session a member may ask for."},
 		{"group.max.session.timeout.ms", intFrom(0), "1800000", "The longest session a member may ask for."},
-		{"group.max.size", intFrom(1), maxInt, "The most members of one group."},
+		{"group.max.size", intFrom(1), maxInt, "The most members of one classic group."},
 	}},
+	{"Groups of the consumer protocol", consumerProtocolKeys},
 	{"Transactions", transactionKeys},
 	{"Tracing", tracingKeys},
 }

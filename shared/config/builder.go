@@ -144,6 +144,7 @@ func (b *builder) checkRelations() {
 	b.checkOrder("replica.fetch.wait.max.ms", "replica.lag.time.max.ms", "idle followers fall out of sync")
 	b.checkOrder("broker.heartbeat.interval.ms", "broker.session.timeout.ms", "healthy brokers are fenced")
 	b.checkOrder("group.min.session.timeout.ms", "group.max.session.timeout.ms", "no member can join a group")
+	b.checkOrder("group.consumer.heartbeat.interval.ms", "group.consumer.session.timeout.ms", "members time out")
 	b.checkOrder("log.cleaner.min.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms", "they contradict")
 }
 

@@ -108,6 +108,7 @@ type Config struct {
 	GroupMinSessionTimeout        time.Duration
 	GroupMaxSessionTimeout        time.Duration
 	GroupMaxSize                  int
+	ConsumerProtocol              ConsumerProtocol
 
 	AdminAddr  string // The host:port of the HTTP endpoint, or "".
 	AdminPprof bool
@@ -234,6 +235,7 @@ func (c *Config) readGroups() {
 	c.GroupMinSessionTimeout = v.get("group.min.session.timeout.ms").milliseconds()
 	c.GroupMaxSessionTimeout = v.get("group.max.session.timeout.ms").milliseconds()
 	c.GroupMaxSize = v.get("group.max.size").int()
+	c.ConsumerProtocol = readConsumerProtocol(v)
 }
 
 var logLevels = map[string]slog.Level{

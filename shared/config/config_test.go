@@ -151,7 +151,7 @@ func TestEveryHonouredKeyReachesItsOwnField(t *testing.T) {
 	for _, r := range transactionKeys {
 		delete(untested, r.name)
 	}
-	for _, r := range authorizationKeys {
+	for _, r := range slices.Concat(authorizationKeys, consumerProtocolKeys) {
 		delete(untested, r.name)
 	}
 	for _, names := range inheritedKeys {

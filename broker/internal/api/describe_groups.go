@@ -46,7 +46,7 @@ func describedGroup(id string, d group.Description, err error, version int16) km
 		if version < 6 {
 			return g // the state alone says so
 		}
-		g.ErrorMessage = new("Group " + id + " not found.")
+		g.ErrorMessage = message(err)
 	}
 	g.ErrorCode = wire.ErrorCode(err)
 	return g

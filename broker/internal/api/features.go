@@ -7,5 +7,6 @@ var features = []rpc.Feature{
 	// Klamm's metadata has a format of its own, but consoles read the release from this level: 4.4-IV2.
 	{Name: "metadata.version", Level: 33},
 	{Name: "eligible.leader.replicas.version", Level: 1},
+	{Name: "group.version", Level: 1},
 	{Name: "transaction.version", Level: 2},
 }

@@ -21,11 +21,14 @@ func (s *Server) groupAPIs() []rpc.API {
 		serve(kmsg.NewPtrHeartbeatRequest, 0, 4, s.heartbeat),
 		serve(kmsg.NewPtrLeaveGroupRequest, 0, 5, s.leaveGroup),
 		serve(kmsg.NewPtrOffsetCommitRequest, 2, 10, s.offsetCommit),
+		serve(kmsg.NewPtrTxnOffsetCommitRequest, 0, 6, s.txnOffsetCommit),
 		serve(kmsg.NewPtrOffsetFetchRequest, 1, 10, s.offsetFetch),
 		serve(kmsg.NewPtrOffsetDeleteRequest, 0, 0, s.offsetDelete),
 		serve(kmsg.NewPtrDescribeGroupsRequest, 0, 6, s.describeGroups),
 		serve(kmsg.NewPtrListGroupsRequest, 0, 5, s.listGroups),
 		serve(kmsg.NewPtrDeleteGroupsRequest, 0, 3, s.deleteGroups),
+		serve(kmsg.NewPtrConsumerGroupHeartbeatRequest, 0, 1, s.consumerGroupHeartbeat),
+		serve(kmsg.NewPtrConsumerGroupDescribeRequest, 0, 1, s.consumerGroupDescribe),
 	}
 }
 

@@ -30,7 +30,9 @@ func (s *Server) offsetFetch(call *rpc.Call, req *kmsg.OffsetFetchRequest) {
 			}
 			done()
 		}
-		query := group.Query{Group: g.Group, RequireStable: req.RequireStable}
+		query := group.Query{
+			Group: g.Group, MemberID: g.MemberID, MemberEpoch: g.MemberEpoch, RequireStable: req.RequireStable,
+		}
 		switch {
 		case !s.allowedOnGroup(call, kmsg.ACLOperationDescribe, g.Group):
 			reply(nil, kerr.GroupAuthorizationFailed)
@@ -116,7 +118,7 @@ func fetchedOffset(index int32, o group.Offset) kmsg.OffsetFetchResponseGroupTop
 }
 
 func onlyGroup(req *kmsg.OffsetFetchRequest) kmsg.OffsetFetchRequestGroup {
-	g := kmsg.OffsetFetchRequestGroup{Group: req.Group}
+	g := kmsg.OffsetFetchRequestGroup{Group: req.Group, MemberEpoch: -1}
 	if req.Topics != nil || req.Version < 2 {
 		g.Topics = make([]kmsg.OffsetFetchRequestGroupTopic, len(req.Topics))
 	}

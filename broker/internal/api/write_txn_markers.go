@@ -81,6 +81,10 @@ func (s *Server) writeMarker(topic string, index int32, m batch.Marker, version 
 		done(err)
 		return
 	}
+	if topic == metadata.OffsetsTopic {
+		s.groups.CompleteTransaction(index, m, version, done)
+		return
+	}
 	now := time.Now()
 	at, err := replica.AppendMarker(m, version, partition.AnyEpoch, now)
 	if err != nil || at.Acknowledged {

@@ -1,7 +1,7 @@
 // Package coordinator serves the consumer groups of the __consumer_offsets partitions that this broker
 // leads. It finds a group's partition and runs package group's state machine there through package shard.
 //
-// Lead, Resign and TopicsDeleted are for the goroutine that applies metadata. Requests may come from any
+// Lead, Resign and MetadataChanged are for the goroutine that applies metadata. Requests may come from any
 // goroutine and never block. A request is no longer needed when its method returns; its reply runs exactly
 // once, then or later, on any goroutine, and shows nothing that is not committed.
 package coordinator
@@ -14,11 +14,16 @@ import (
 	"time"
 	"unicode/utf16"
 
+	"golang.org/x/time/rate"
+
 	"github.com/klamm-mq/klamm/broker/internal/coordinator/shard"
 	"github.com/klamm-mq/klamm/broker/internal/group"
 	"github.com/klamm-mq/klamm/shared/metadata"
 	"github.com/klamm-mq/klamm/shared/telemetry"
 )
+
+// limitWarningInterval spaces a log line that clients can cause again and again.
+const limitWarningInterval = 10 * time.Second
 
 // Log is one partition of __consumer_offsets under one leader epoch.
 type Log = shard.Log
@@ -29,7 +34,7 @@ type Options struct {
 	// CommitTimeout is how long a reply waits for its records to be replicated.
 	CommitTimeout time.Duration
 	// Image returns the latest metadata. Offsets of topics that it lacks are deleted, so it must already
-	// return the image that Lead or TopicsDeleted is called for.
+	// return the image that Lead or MetadataChanged is called for.
 	Image  func() *metadata.Image
 	Logger *slog.Logger
 	Tracer *telemetry.Tracer // nil if tracing is off
@@ -40,11 +45,18 @@ type Coordinator struct {
 	options    Options
 	shards     *shard.Runtime[*group.State]
 	rebalances atomic.Int64
+
+	applied       *metadata.Image // by MetadataChanged
+	topicsVersion atomic.Int64
+	limitWarning  rate.Sometimes
+	lookups       chan struct{} // holds a token for each under way
+	closed        atomic.Bool
 }
 
 // New returns a Coordinator that leads nothing yet.
 func New(o Options) *Coordinator {
-	c := &Coordinator{options: o}
+	c := &Coordinator{options: o, lookups: make(chan struct{}, maxLookups)}
+	c.limitWarning.Interval = limitWarningInterval
 	c.shards = shard.NewRuntime(shard.Options[*group.State]{
 		NewMachine: c.newState, CommitTimeout: o.CommitTimeout,
 		Logger: o.Logger.With("topic", metadata.OffsetsTopic),
@@ -58,11 +70,11 @@ func (c *Coordinator) Lead(partition int32, log Log) { c.shards.Lead(partition, 
 // Resign stops serving a partition's groups, if it does, and sends their clients elsewhere.
 func (c *Coordinator) Resign(partition int32) { c.shards.Resign(partition) }
 
-// TopicsDeleted removes the offsets of topics that the image no longer has.
-func (c *Coordinator) TopicsDeleted() { c.shards.Notify((*group.State).DropDeletedTopics) }
-
 // Close resigns every partition and returns when no log is in use.
-func (c *Coordinator) Close() { c.shards.Close() }
+func (c *Coordinator) Close() {
+	c.stopLookups()
+	c.shards.Close()
+}
 
 // PartitionFor is the partition of __consumer_offsets that holds a group. Like Kafka it takes the absolute
 // value of Java's hash of the id, which runs over UTF-16 code units.
@@ -79,7 +91,8 @@ func PartitionFor(groupID string, partitionCount int32) int32 {
 
 func (c *Coordinator) newState(log Log) *group.State {
 	env := group.Env{
-		NewID: rand.Text, TopicID: c.topicID, MaxBatchBytes: log.MaxBatchBytes, Rebalancing: c.noteRebalance,
+		NewID: rand.Text, Topic: c.topic, TopicName: c.topicName, TopicsVersion: c.topicsVersion.Load,
+		MaxBatchBytes: log.MaxBatchBytes, Rebalancing: c.noteRebalance, Limited: c.noteLimit,
 	}
 	if c.options.Tracer != nil {
 		env.Rebalanced = c.traceRebalance
@@ -87,11 +100,8 @@ func (c *Coordinator) newState(log Log) *group.State {
 	return group.New(c.options.Config, env)
 }
 
-func (c *Coordinator) topicID(name string) (id [16]byte, exists bool) {
-	if topic := c.options.Image().TopicByName(name); topic != nil {
-		return topic.ID, true
-	}
-	return id, false
+func (c *Coordinator) noteLimit(groupID string, refusal error) {
+	c.limitWarning.Do(func() { c.options.Logger.Warn("a group is at a limit", "group", groupID, "error", refusal) })
 }
 
 func (c *Coordinator) noteRebalance(r group.Rebalance) {

@@ -214,7 +214,7 @@ func TestDeletingATopicWritesTombstones(t *testing.T) {
 		b.lead(0, log)
 		b.commit("b", nil)
 		b.apply(metadata.RemoveTopicRecord{ID: [16]byte{2}})
-		b.TopicsDeleted()
+		b.MetadataChanged(b.options.Image(), metadata.Delta{Deleted: make([]*metadata.Topic, 1)})
 		if len(log.batches) != 2 {
 			t.Fatalf("the log has %d batches, want a commit and its tombstone", len(log.batches))
 		}

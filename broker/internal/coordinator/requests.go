@@ -47,6 +47,20 @@ func (c *Coordinator) Leave(id string, leavers []kmsg.LeaveGroupRequestMember, r
 	fail(reply, c.doNamed(id, func(s *group.State) { s.Leave(id, leavers, reply) }))
 }
 
+// ConsumerHeartbeat is ConsumerGroupHeartbeat. The request's expression must have passed CheckRegex.
+func (c *Coordinator) ConsumerHeartbeat(req *group.Beat, client group.Client, reply group.Reply[group.Standing]) {
+	err := c.options.Config.Consumer.Check(req)
+	if err == nil {
+		err = c.do(req.Group, func(s *group.State) { s.ConsumerHeartbeat(req, client, reply) })
+	}
+	fail(reply, err)
+}
+
+// DescribeConsumers is ConsumerGroupDescribe for one group.
+func (c *Coordinator) DescribeConsumers(id string, reply group.Reply[group.ConsumerDescription]) {
+	fail(reply, c.doNamed(id, func(s *group.State) { s.DescribeConsumers(id, reply) }))
+}
+
 // Commit is OffsetCommit.
 func (c *Coordinator) Commit(commit group.Commit, reply group.Reply[[]error]) {
 	fail(reply, c.do(commit.Group, func(s *group.State) { s.Commit(commit, reply) }))

@@ -7,7 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/klamm-mq/klamm/shared/batch"
+	"github.com/klamm-mq/klamm/shared/wire"
 )
 
 // Description is a group as operators see it. Its protocol and its members' metadata are shown only while
@@ -19,11 +19,23 @@ type Description struct {
 	Members      []kmsg.DescribeGroupsResponseGroupMember
 }
 
-// Describe describes one group.
+func notFound(groupID string) error {
+	return wire.Refusal(kerr.GroupIDNotFound, "Group %s not found.", groupID)
+}
+
+func notOfType(groupID, groupType string) error {
+	return wire.Refusal(kerr.GroupIDNotFound, "Group %s is not a %s group.", groupID, groupType)
+}
+
+// Describe describes one classic group.
 func (s *State) Describe(groupID string, reply Reply[Description]) {
 	g := s.groups[groupID]
 	if g == nil {
-		refuse(s, reply, kerr.GroupIDNotFound)
+		refuse(s, reply, notFound(groupID))
+		return
+	}
+	if g.consumers != nil {
+		refuse(s, reply, notOfType(groupID, "classic"))
 		return
 	}
 	d := Description{State: string(g.phase), ProtocolType: g.protocolType}
@@ -45,9 +57,13 @@ func (s *State) Describe(groupID string, reply Reply[Description]) {
 func (s *State) List(reply Reply[[]kmsg.ListGroupsResponseGroup]) {
 	var listed []kmsg.ListGroupsResponseGroup
 	for _, g := range s.sortedGroups() {
-		listed = append(listed, kmsg.ListGroupsResponseGroup{
+		entry := kmsg.ListGroupsResponseGroup{
 			Group: g.id, ProtocolType: g.protocolType, GroupState: string(g.phase), GroupType: "classic",
-		})
+		}
+		if g.consumers != nil {
+			entry.ProtocolType, entry.GroupState, entry.GroupType = consumerProtocolType, g.consumers.state(), "consumer"
+		}
+		listed = append(listed, entry)
 	}
 	answer(s, reply, listed, nil)
 }
@@ -59,21 +75,21 @@ func (s *State) Delete(groupID string, reply Reply[struct{}]) {
 		refuse(s, reply, kerr.GroupIDNotFound)
 		return
 	}
-	if g.phase != empty {
+	if !g.isEmpty() {
 		refuse(s, reply, kerr.NonEmptyGroup)
 		return
 	}
-	var records batch.Builder
-	s.eraseGroup(&records, g)
-	s.emit(&records)
+	s.eraseGroup(g)
 	answer(s, reply, struct{}{}, nil)
 }
 
 // eraseGroup removes an empty group.
-func (s *State) eraseGroup(records *batch.Builder, g *group) {
-	s.eraseOffsets(records, g, func(TopicPartition, commit) bool { return true })
-	if g.logged {
-		s.appendTombstone(records, groupKey(g.id))
+func (s *State) eraseGroup(g *group) {
+	s.eraseOffsets(g, func(TopicPartition, commit) bool { return true })
+	if g.consumers != nil {
+		s.eraseEpochs(g.id)
+	} else if g.logged {
+		s.write(groupKey(g.id), nil)
 	}
 	for _, id := range slices.Sorted(maps.Keys(g.pending)) {
 		s.dropPending(g, id)

@@ -1,7 +1,5 @@
 package group
 
-import "github.com/klamm-mq/klamm/shared/batch"
-
 const noExpiry = -1
 
 func (s *State) scheduleExpiry() {
@@ -16,25 +14,23 @@ func (s *State) scheduleExpiry() {
 // expireOffsets removes the offsets that are past their retention, and the groups that have neither members
 // nor offsets.
 func (s *State) expireOffsets() {
-	var records batch.Builder
 	s.lingerCount = 0
 	for _, g := range s.sortedGroups() {
 		if inUse, known := g.topicsInUse(); known {
-			s.eraseOffsets(&records, g, func(tp TopicPartition, c commit) bool {
+			s.eraseOffsets(g, func(tp TopicPartition, c commit) bool {
 				return !inUse[tp.Topic] && g.staged[tp] == nil && s.isExpired(g, c)
 			})
 		}
-		if g.phase == empty && !g.hasOffsets() && len(g.pending) == 0 {
-			s.eraseGroup(&records, g)
+		if g.isEmpty() && !g.hasOffsets() && len(g.pending) == 0 {
+			s.eraseGroup(g)
 		}
 	}
-	s.emit(&records)
 }
 
 // topicsInUse gives the topics whose offsets stay however old they are (KIP-211). They are not known during
 // a rebalance, nor for members that are not consumers.
 func (g *group) topicsInUse() (topics map[string]bool, known bool) {
-	if g.phase == stable && g.protocolType == consumerProtocolType {
+	if g.consumers != nil || g.phase == stable && g.protocolType == consumerProtocolType {
 		return g.subscribedTopics()
 	}
 	return nil, g.phase == empty
@@ -48,6 +44,8 @@ func (s *State) isExpired(g *group, c commit) bool {
 	sinceMs := c.atMs
 	if g.phase == empty && g.stored != nil {
 		sinceMs = max(sinceMs, g.stored.CurrentStateTimestamp)
+	} else if g.consumers != nil && g.isEmpty() {
+		sinceMs = max(sinceMs, g.consumers.changedAt.UnixMilli())
 	}
 	return sinceMs <= s.now.UnixMilli()-s.config.OffsetsRetention.Milliseconds()
 }

@@ -20,7 +20,10 @@ const (
 )
 
 type group struct {
-	id           string
+	id string
+	// consumers is set under the consumer protocol. The classic fields below are then those of a new, empty group.
+	consumers *consumerGroup
+
 	phase        phase
 	generation   int32
 	protocolType string
@@ -94,9 +97,26 @@ func (s *State) ensureGroup(id string) *group {
 	return g
 }
 
+func (g *group) isEmpty() bool { return g.phase == empty && g.size() == 0 }
+
+func (g *group) size() int {
+	if g.consumers != nil {
+		return len(g.consumers.members)
+	}
+	return len(g.members)
+}
+
+// epoch is the generation of a classic group.
+func (g *group) epoch() int32 {
+	if g.consumers != nil {
+		return g.consumers.epoch
+	}
+	return g.generation
+}
+
 // forgetIfUnused drops a group that was made for a request that came to nothing.
 func (s *State) forgetIfUnused(g *group) {
-	if !g.logged && !g.lingers && g.phase == empty && len(g.pending) == 0 {
+	if !g.logged && !g.lingers && g.isEmpty() && len(g.pending) == 0 {
 		delete(s.groups, g.id)
 	}
 }
@@ -231,8 +251,8 @@ func (m *member) metadata(protocol string) []byte {
 	return nil
 }
 
-func (m *member) offers(protocols []kmsg.JoinGroupRequestProtocol) bool {
-	return slices.EqualFunc(m.protocols, protocols, func(a, b kmsg.JoinGroupRequestProtocol) bool {
+func sameProtocols(these, those []kmsg.JoinGroupRequestProtocol) bool {
+	return slices.EqualFunc(these, those, func(a, b kmsg.JoinGroupRequestProtocol) bool {
 		return a.Name == b.Name && bytes.Equal(a.Metadata, b.Metadata)
 	})
 }

@@ -8,6 +8,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/klamm-mq/klamm/shared/wire"
 )
 
 const (
@@ -53,7 +55,11 @@ func (s *State) Join(req *kmsg.JoinGroupRequest, client Client, reply Reply[Join
 	}
 	g := s.ensureGroup(req.Group)
 	defer s.forgetIfUnused(g)
-	if err := s.join(g, joinCall{req, client, copyProtocols(req.Protocols), reply}); err != nil {
+	join := s.join
+	if g.consumers != nil && g.size() > 0 {
+		join = s.joinConsumers
+	}
+	if err := join(g, joinCall{req, client, copyProtocols(req.Protocols), reply}); err != nil {
 		refuse(s, reply, err)
 	}
 }
@@ -77,11 +83,14 @@ func (s *State) checkJoin(req *kmsg.JoinGroupRequest, client Client) error {
 	case req.MemberID != "" && s.groups[req.Group] == nil:
 		return kerr.UnknownMemberID
 	}
-	return nil
+	return s.checkLoad(req.Group, 0, 0)
 }
 
 // join takes over the reply unless it returns an error.
 func (s *State) join(g *group, call joinCall) error {
+	if g.consumers != nil {
+		s.eraseConsumers(g)
+	}
 	known := g.byID[call.MemberID]
 	if call.MemberID == "" && call.InstanceID != nil {
 		known = g.byInstance[*call.InstanceID]
@@ -89,11 +98,15 @@ func (s *State) join(g *group, call joinCall) error {
 	switch {
 	case !s.hasRoom(g, g.byID[call.MemberID]): // as in Kafka, a static member that restarts needs a free seat
 		s.turnAway(g, call.MemberID)
-		return kerr.GroupMaxSizeReached
+		return s.limited(g.id, wire.Refusal(kerr.GroupMaxSizeReached,
+			"the group is full: group.max.size is %d", s.config.MaxSize))
 	case !g.accepts(call):
 		return kerr.InconsistentGroupProtocol
-	case s.overloadedBy(known, call):
-		return kerr.CoordinatorNotAvailable
+	}
+	if err := s.checkJoinLoad(known, call); err != nil {
+		return err
+	}
+	switch {
 	case call.MemberID == "" && known != nil:
 		return s.takeOver(g, known, call)
 	case call.MemberID == "" && call.InstanceID == nil && call.Version >= firstVersionWithRequiredID:
@@ -117,12 +130,11 @@ func (s *State) hasRoom(g *group, known *member) bool {
 	return known != nil || len(g.members) < s.config.MaxSize
 }
 
-func (s *State) overloadedBy(known *member, call joinCall) bool {
-	bytesAfter := s.offeredBytes + sizeBytes(call.protocols)
+func (s *State) checkJoinLoad(known *member, call joinCall) error {
 	if known != nil {
-		return bytesAfter-sizeBytes(known.protocols) > max(maxOfferedBytes, s.offeredBytes)
+		return s.checkLoad(call.Group, 0, sizeBytes(call.protocols)-sizeBytes(known.protocols))
 	}
-	return bytesAfter > maxOfferedBytes || s.memberCount >= maxMembers
+	return s.checkLoad(call.Group, 1, sizeBytes(call.protocols))
 }
 
 // turnAway keeps the rebalance from waiting for someone who has no seat.
@@ -144,7 +156,7 @@ func (g *group) accepts(call joinCall) bool {
 // requireID makes a client come back with an id, so that its retries do not each add a member.
 func (s *State) requireID(g *group, call joinCall) error {
 	if s.pendingCount >= maxPendingMembers {
-		return kerr.CoordinatorNotAvailable
+		return s.overloaded(g.id, maxPendingMembers, "member ids that were handed out and not used")
 	}
 	id := s.newMemberID(call)
 	g.pending[id] = new(timer)
@@ -189,7 +201,7 @@ func (s *State) rejoin(g *group, call joinCall) error {
 	switch {
 	case err != nil:
 		return err
-	case g.phase == preparing || !m.offers(call.protocols):
+	case g.phase == preparing || !sameProtocols(m.protocols, call.protocols):
 		s.park(g, m, call, "a member changed its subscription or protocols")
 	case g.phase == stable && m == g.leader:
 		// This is how a leader says that the assignment is out of date, as when a topic has grown.

@@ -67,6 +67,11 @@ type Commit struct {
 	Transaction *Transaction
 }
 
+// isAnonymousTransaction is true of a producer from before KIP-447, which only its own epoch fences.
+func (c *Commit) isAnonymousTransaction() bool {
+	return c.Transaction != nil && c.Generation < 0 && c.MemberID == "" && c.InstanceID == nil
+}
+
 func (c *Commit) knowsEpochs() bool {
 	if c.Transaction != nil {
 		return c.Version >= firstTxnCommitWithEpochs
@@ -86,7 +91,7 @@ func (s *State) Commit(c Commit, reply Reply[[]error]) {
 	if c.RetentionMs != nil {
 		expiresMs = nowMs + min(max(*c.RetentionMs, 0), math.MaxInt64-nowMs)
 	}
-	var records, outdated batch.Builder
+	var records batch.Builder
 	producerID := int64(noTransaction)
 	if t := c.Transaction; t != nil {
 		producerID = t.ProducerID
@@ -108,12 +113,11 @@ func (s *State) Commit(c Commit, reply Reply[[]error]) {
 		if outcomes[i] == nil {
 			g := s.ensureGroup(c.Group)
 			if old, ok := g.offsets[p.Topic][p.Partition]; ok && c.Transaction != nil && !old.belongsTo(p.TopicID) {
-				s.eraseOffset(&outdated, g, p.TopicPartition) // later, its tombstone would take this commit too
+				s.eraseOffset(g, p.TopicPartition) // later, its tombstone would take this commit too
 			}
 			s.apply(g, p.TopicPartition, commitOf(p), producerID)
 		}
 	}
-	s.emit(&outdated)
 	s.emit(&records)
 	answer(s, reply, outcomes, nil)
 }
@@ -123,14 +127,16 @@ func (s *State) checkCommitter(c Commit) error {
 	switch {
 	case len(c.Group) > maxNameBytes:
 		return kerr.InvalidGroupID
+	case g != nil && g.consumers != nil:
+		return g.consumers.checkCommitter(&c)
 	case c.Generation < 0 && (g == nil || g.phase == empty):
-		return nil // a consumer that assigns partitions itself, or an admin tool
+		return s.checkLoad(c.Group, 0, 0) // a consumer that assigns partitions itself, or an admin tool
 	case g == nil && c.knowsEpochs():
 		return kerr.GroupIDNotFound
 	case g == nil:
 		return kerr.IllegalGeneration
-	case c.Transaction != nil && c.Generation < 0 && c.MemberID == "" && c.InstanceID == nil:
-		return nil // a producer from before KIP-447, which only its own epoch fences
+	case c.isAnonymousTransaction():
+		return nil
 	}
 	g, m, err := s.identify(c.Identity)
 	if err != nil || c.Transaction != nil {
@@ -146,6 +152,9 @@ func (s *State) checkCommitter(c Commit) error {
 // Query says who asks for a group's offsets.
 type Query struct {
 	Group string
+	// MemberID is nil, and MemberEpoch negative, unless a member of a consumer group asks.
+	MemberID    *string
+	MemberEpoch int32
 	// RequireStable withholds the offsets that an open transaction may still replace.
 	RequireStable bool
 }
@@ -153,6 +162,10 @@ type Query struct {
 // Fetch gives the offset of each partition, or NoOffset.
 func (s *State) Fetch(q Query, partitions []TopicPartition, reply Reply[[]Offset]) {
 	g := cmp.Or(s.groups[q.Group], &group{})
+	if err := g.checkReader(q); err != nil {
+		refuse(s, reply, err)
+		return
+	}
 	offsets := make([]Offset, len(partitions))
 	for i, tp := range partitions {
 		offsets[i] = NoOffset
@@ -168,6 +181,10 @@ func (s *State) Fetch(q Query, partitions []TopicPartition, reply Reply[[]Offset
 // FetchAll gives every position of a group, sorted by topic and partition. Each has its topic's id.
 func (s *State) FetchAll(q Query, reply Reply[[]Position]) {
 	g := cmp.Or(s.groups[q.Group], &group{})
+	if err := g.checkReader(q); err != nil {
+		refuse(s, reply, err)
+		return
+	}
 	positions := slices.DeleteFunc(g.positions(), s.topicDeleted)
 	for i := range positions {
 		p := &positions[i]
@@ -175,7 +192,8 @@ func (s *State) FetchAll(q Query, reply Reply[[]Position]) {
 			p.Offset = unstableOffset
 		}
 		if p.TopicID == [16]byte{} {
-			p.TopicID, _ = s.env.TopicID(p.Topic)
+			topic, _ := s.env.Topic(p.Topic)
+			p.TopicID = topic.ID
 		}
 	}
 	answer(s, reply, positions, nil)
@@ -194,31 +212,27 @@ func (s *State) DeleteOffsets(groupID string, partitions []TopicPartition, reply
 	}
 	subscribed, known := g.subscribedTopics()
 	outcomes := make([]error, len(partitions))
-	var records batch.Builder
 	for i, tp := range partitions {
 		if !known || subscribed[tp.Topic] {
 			outcomes[i] = kerr.GroupSubscribedToTopic
 		} else {
-			s.eraseOffset(&records, g, tp)
+			s.eraseOffset(g, tp)
 		}
 	}
-	s.emit(&records)
 	answer(s, reply, outcomes, nil)
 }
 
 // DropDeletedTopics removes the offsets of topics that are gone or have been created anew.
 func (s *State) DropDeletedTopics() {
-	var records batch.Builder
 	for _, g := range s.sortedGroups() {
-		s.eraseOffsets(&records, g, func(tp TopicPartition, c commit) bool {
+		s.eraseOffsets(g, func(tp TopicPartition, c commit) bool {
 			return s.topicDeleted(Position{tp, c.Offset})
 		})
 	}
-	s.emit(&records)
 }
 
 // eraseOffsets removes all that the group has of each partition with a stale commit, staged or not.
-func (s *State) eraseOffsets(records *batch.Builder, g *group, isStale func(TopicPartition, commit) bool) {
+func (s *State) eraseOffsets(g *group, isStale func(TopicPartition, commit) bool) {
 	var stale []TopicPartition
 	for topic, offsets := range g.offsets {
 		for partition, c := range offsets {
@@ -236,23 +250,23 @@ func (s *State) eraseOffsets(records *batch.Builder, g *group, isStale func(Topi
 		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
 	})
 	for _, tp := range stale {
-		s.eraseOffset(records, g, tp)
+		s.eraseOffset(g, tp)
 	}
 }
 
 // topicDeleted hides an offset between its topic's deletion and DropDeletedTopics.
 func (s *State) topicDeleted(p Position) bool {
-	id, exists := s.env.TopicID(p.Topic)
-	return !exists || !p.belongsTo(id)
+	topic, exists := s.env.Topic(p.Topic)
+	return !exists || !p.belongsTo(topic.ID)
 }
 
 func (o Offset) belongsTo(topicID [16]byte) bool {
 	return o.TopicID == topicID || o.TopicID == [16]byte{}
 }
 
-func (s *State) eraseOffset(records *batch.Builder, g *group, tp TopicPartition) {
+func (s *State) eraseOffset(g *group, tp TopicPartition) {
 	if _, ok := g.offsets[tp.Topic][tp.Partition]; ok || g.staged[tp] != nil {
-		s.appendTombstone(records, offsetKey(g.id, tp))
+		s.write(offsetKey(g.id, tp), nil)
 		g.deleteOffset(tp)
 	}
 }
@@ -295,6 +309,9 @@ const consumerProtocolType = "consumer"
 
 // subscribedTopics reads every subscription that a member has offered. known is false if one is unreadable.
 func (g *group) subscribedTopics() (topics map[string]bool, known bool) {
+	if g.consumers != nil {
+		return g.consumers.subscribedTopics()
+	}
 	topics = map[string]bool{}
 	for _, m := range g.members {
 		for _, p := range m.protocols {

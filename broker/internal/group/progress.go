@@ -28,7 +28,7 @@ func (s *State) Progress(maxOffsets int, visit func(Progress)) (offsets, omitted
 		}
 		offsets += count
 		for topic, commits := range g.offsets {
-			p := Progress{Group: g.id, Topic: topic, Members: len(g.members)}
+			p := Progress{Group: g.id, Topic: topic, Members: g.size()}
 			p.Committed = make([]Committed, 0, len(commits))
 			for partition, c := range commits {
 				p.Committed = append(p.Committed, Committed{partition, c.Offset.Offset})

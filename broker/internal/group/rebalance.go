@@ -17,12 +17,7 @@ func (s *State) rebalance(g *group, why Rebalance) {
 		s.endJoinIfAllCame(g)
 		return
 	}
-	why.Group, why.Generation = g.id, g.generation
-	s.endRebalance(g, "restarted")
-	s.env.Rebalancing(why)
-	if s.env.Rebalanced != nil {
-		g.rebalancing = &Rebalanced{Rebalance: why, Began: s.now}
-	}
+	s.beginRebalance(g, why)
 	for _, m := range g.members {
 		if m.sync != nil {
 			s.dismiss(g, m, kerr.RebalanceInProgress)
@@ -40,9 +35,18 @@ func (s *State) rebalance(g *group, why Rebalance) {
 	s.endJoinIfAllCame(g)
 }
 
+func (s *State) beginRebalance(g *group, why Rebalance) {
+	why.Group, why.Generation = g.id, g.epoch()
+	s.endRebalance(g, "restarted")
+	s.env.Rebalancing(why)
+	if s.env.Rebalanced != nil {
+		g.rebalancing = &Rebalanced{Rebalance: why, Began: s.now}
+	}
+}
+
 func (s *State) endRebalance(g *group, outcome string) {
 	if r := g.rebalancing; r != nil {
-		r.Outcome, r.NewGeneration, r.Members, g.rebalancing = outcome, g.generation, len(g.members), nil
+		r.Outcome, r.NewGeneration, r.Members, g.rebalancing = outcome, g.epoch(), g.size(), nil
 		s.env.Rebalanced(*r)
 	}
 }

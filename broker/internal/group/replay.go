@@ -45,6 +45,8 @@ func (s *State) replayRecord(record batch.Record, producerID int64) error {
 		return s.replayOffset(key, value, producerID)
 	case groupRecord:
 		return s.replayGroup(key, value)
+	case epochRecord, profileRecord, targetEpochRecord, targetRecord, holdingRecord, regexRecord:
+		return s.replayConsumers(record)
 	}
 	return nil
 }
@@ -62,7 +64,7 @@ func (s *State) replayOffset(rawKey, rawValue []byte, producerID int64) error {
 		return nil
 	}
 	var value kmsg.OffsetCommitValue
-	if err := decodeValue(rawValue, value.ReadFrom); err != nil {
+	if err := decodeValue(rawValue, maxValueVersion, value.ReadFrom); err != nil {
 		return err
 	}
 	if value.Version < 3 {
@@ -104,18 +106,18 @@ func (s *State) replayGroup(rawKey, rawValue []byte) error {
 		return nil
 	}
 	var value kmsg.GroupMetadataValue
-	if err := decodeValue(bytes.Clone(rawValue), value.ReadFrom); err != nil {
+	if err := decodeValue(bytes.Clone(rawValue), maxValueVersion, value.ReadFrom); err != nil {
 		return err
 	}
 	g.stored, g.logged = &value, true
 	return checkMembers(&value)
 }
 
-func decodeValue(raw []byte, read func([]byte) error) error {
+func decodeValue(raw []byte, maxVersion uint16, read func([]byte) error) error {
 	if len(raw) >= 2 {
-		if version := binary.BigEndian.Uint16(raw); version > maxValueVersion {
+		if version := binary.BigEndian.Uint16(raw); version > maxVersion {
 			return fmt.Errorf("its value has version %d and this release reads up to %d; run the newer "+
-				"release that wrote it", version, maxValueVersion)
+				"release that wrote it", version, maxVersion)
 		}
 	}
 	if err := read(raw); err != nil {

@@ -36,7 +36,7 @@ func TestEveryVersionOfKafkasRecordsIsRead(t *testing.T) {
 			want.LeaderEpoch = 2
 		}
 		equal(t, "offset", r.fetch("a", 0), want)
-		all := call(r, func(reply Reply[[]Position]) { r.state.FetchAll(Query{Group: testGroup}, reply) }).ok()
+		all := call(r, func(reply Reply[[]Position]) { r.state.FetchAll(Query{Group: testGroup, MemberEpoch: -1}, reply) }).ok()
 		equal(t, "topic id", all[0].TopicID, r.topics["a"])
 		c := r.consumer("c")
 		c.MemberID, c.Generation = "m", 4
@@ -55,6 +55,9 @@ func TestUnreadableRecordsAreRefusedWithTheReason(t *testing.T) {
 	}{
 		{offset, []byte{0, 5}, "version 5 and this release reads up to 4"},
 		{groupKey(testGroup), []byte{0, 5}, "version 5 and this release reads up to 4"},
+		{consumerKey(epochRecord, testGroup), []byte{0, 1}, "version 1 and this release reads up to 0"},
+		{consumerKey(holdingRecord, testGroup, "m"), []byte{0, 0, 1}, "value is damaged"},
+		{consumerKey(holdingRecord, testGroup), nil, "key is damaged"},
 		{offset, []byte{0, 4, 0}, "value is damaged"},
 		{offset[:4], nil, "key is damaged"},
 		{nil, nil, "key has no type"},
@@ -73,7 +76,12 @@ func FuzzReplay(f *testing.F) {
 	a := r.static("a")
 	r.form(a, r.consumer("b"))
 	a.commit(r.at("a", 0, 1)).ok()
-	for _, b := range r.log {
+	other := newRig(f)
+	m := other.modern("m")
+	m.regex = "b"
+	other.settle(m)
+	other.consumer("c").join().ok()
+	for _, b := range append(r.log, other.log...) {
 		for record, err := range b.Records() {
 			equal(f, "error", err, nil)
 			f.Add([]byte(string(record.Key)), []byte(string(record.Value)))
@@ -88,6 +96,7 @@ func FuzzReplay(f *testing.F) {
 		r.move()
 		r.deleteOffsets(TopicPartition{"a", 0})
 		r.static("a").join()
+		r.modern("m").beat()
 		r.wait(100 * 24 * time.Hour)
 		equal(t, "members", r.state.memberCount, 0)
 		r.move()

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/klamm-mq/klamm/broker/internal/group/assign"
 	"github.com/klamm-mq/klamm/shared/batch"
 )
 
@@ -16,6 +17,7 @@ const (
 	testGroup     = "g"
 	testSession   = 10 * time.Second
 	testRebalance = 30 * time.Second
+	testInterval  = 2 * time.Second
 	testDelay     = 3 * time.Second
 )
 
@@ -33,6 +35,8 @@ type rig struct {
 	now           time.Time
 	log           []batch.Batch
 	topics        map[string][16]byte
+	partitions    int32 // of each topic
+	topicsVersion int64
 	maxBatchBytes int
 	ids           int
 	rebalances    []Rebalance
@@ -42,10 +46,14 @@ type rig struct {
 func newRig(t reporter) *rig {
 	r := &rig{
 		t: t, now: time.UnixMilli(1_700_000_000_000), maxBatchBytes: 1 << 20,
-		topics: map[string][16]byte{"a": {1}, "b": {2}},
+		topics: map[string][16]byte{"a": {1}, "b": {2}}, partitions: 4,
 		config: Config{
 			MinSessionTimeout: time.Second, MaxSessionTimeout: time.Hour, InitialRebalanceDelay: testDelay,
 			MaxSize: 100, MaxOffsetMetadataBytes: 4096,
+			Consumer: ConsumerConfig{
+				SessionTimeout: testSession, HeartbeatInterval: testInterval, RegexRefresh: time.Hour, MaxSize: 100,
+				Assignors: []string{"uniform", "range"}, Upgrade: true, Downgrade: true,
+			},
 		},
 	}
 	r.state = r.load()
@@ -54,8 +62,20 @@ func newRig(t reporter) *rig {
 
 func (r *rig) newState() *State {
 	return New(r.config, Env{
-		NewID:         func() string { r.ids++; return fmt.Sprint(r.ids) },
-		TopicID:       func(name string) ([16]byte, bool) { id, ok := r.topics[name]; return id, ok },
+		NewID: func() string { r.ids++; return fmt.Sprint(r.ids) },
+		Topic: func(name string) (assign.Topic, bool) {
+			id, ok := r.topics[name]
+			return assign.Topic{ID: id, Partitions: r.partitions}, ok
+		},
+		TopicName: func(id [16]byte) (string, bool) {
+			for name, other := range r.topics {
+				if other == id {
+					return name, true
+				}
+			}
+			return "", false
+		},
+		TopicsVersion: func() int64 { return r.topicsVersion },
 		MaxBatchBytes: func() int { return r.maxBatchBytes },
 		Rebalancing:   func(why Rebalance) { r.rebalances = append(r.rebalances, why) },
 	})
@@ -304,7 +324,7 @@ func (r *rig) at(topic string, partition int32, offset int64) Position {
 
 func (r *rig) fetch(topic string, partition int32) Offset {
 	return call(r, func(reply Reply[[]Offset]) {
-		r.state.Fetch(Query{Group: testGroup}, []TopicPartition{{topic, partition}}, reply)
+		r.state.Fetch(Query{Group: testGroup, MemberEpoch: -1}, []TopicPartition{{topic, partition}}, reply)
 	}).ok()[0]
 }
 

@@ -13,6 +13,10 @@ const firstJoinTimeout = 5 * time.Minute
 
 // Heartbeat keeps a member's session alive and tells it when to rejoin.
 func (s *State) Heartbeat(who Identity, reply Reply[struct{}]) {
+	if g := s.groups[who.Group]; g != nil && g.consumers != nil {
+		answer(s, reply, struct{}{}, s.heartbeatConsumer(g, who))
+		return
+	}
 	g, m, err := s.identify(who)
 	if err == nil {
 		s.touch(g, m)
@@ -27,6 +31,10 @@ func (s *State) Heartbeat(who Identity, reply Reply[struct{}]) {
 func (s *State) Leave(groupID string, leavers []kmsg.LeaveGroupRequestMember, reply Reply[[]error]) {
 	g := s.ensureGroup(groupID)
 	defer s.forgetIfUnused(g)
+	if g.consumers != nil {
+		answer(s, reply, s.leaveByName(g, leavers), nil)
+		return
+	}
 	outcomes := make([]error, len(leavers))
 	var why *Rebalance
 	for i, leaver := range leavers {

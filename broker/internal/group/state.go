@@ -1,5 +1,6 @@
 // Package group is the state machine of the consumer groups that share one partition of
-// __consumer_offsets: their members, rebalances and committed offsets.
+// __consumer_offsets: their members, rebalances and committed offsets. A group's members are under the classic
+// protocol or under the consumer protocol of KIP-848; its offsets are the same under both.
 //
 // It is pure. Time comes in through Advance, everything else through Env, and the same calls give the
 // same output. A State is for one goroutine at a time. Its driver calls Advance, then one operation, then
@@ -10,6 +11,7 @@
 //   - What must survive a restart changes only together with a batch that holds the change.
 //   - A request whose batch would be too large for the log is refused and stores nothing.
 //   - The members of a group always have a protocol in common.
+//   - In a consumer group no partition belongs to two members, at any prefix of the log.
 //   - No byte slice of a request is kept, and none in a reply is changed afterwards.
 package group
 
@@ -20,15 +22,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/klamm-mq/klamm/broker/internal/group/assign"
 	"github.com/klamm-mq/klamm/shared/batch"
-)
-
-// Limits on what clients can make one State hold without writing to the log.
-const (
-	maxPendingMembers  = 10_000
-	maxLingeringGroups = 1_000
-	maxMembers         = 100_000
-	maxOfferedBytes    = 256 << 20
 )
 
 // Config holds the broker's settings for groups.
@@ -41,20 +36,26 @@ type Config struct {
 	OffsetsRetention       time.Duration
 	// ExpiryInterval is how often offsets and groups are checked for expiry. Zero means never.
 	ExpiryInterval time.Duration
+	Consumer       ConsumerConfig
 }
 
 // Env is what a State may ask of its surroundings and tell them.
 type Env struct {
 	// NewID returns the unique part of a member id, of at most 36 bytes.
 	NewID func() string
-	// TopicID returns the id of the topic that has this name now.
-	TopicID func(name string) (id [16]byte, exists bool)
+	// Topic returns the topic that has this name now.
+	Topic     func(name string) (topic assign.Topic, exists bool)
+	TopicName func(id [16]byte) (name string, exists bool)
+	// TopicsVersion rises after a topic was created, deleted or grown, or rights to topics changed.
+	TopicsVersion func() int64
 	// MaxBatchBytes returns the size of the largest batch that the log accepts.
 	MaxBatchBytes func() int
 	// Rebalancing reports the start of a rebalance.
 	Rebalancing func(Rebalance)
 	// Rebalanced, unless it is nil, reports the end of each.
 	Rebalanced func(Rebalanced)
+	// Limited, unless it is nil, reports that a group ran into a limit.
+	Limited func(groupID string, refusal error)
 }
 
 // Rebalance says why a group left a generation.
@@ -75,7 +76,7 @@ type Rebalanced struct {
 	Members       int
 }
 
-// Reply receives the outcome of an operation. An error is a *kerr.Error.
+// Reply receives the outcome of an operation. An error is or wraps a *kerr.Error.
 type Reply[T any] func(T, error)
 
 // State holds the groups of one partition.
@@ -89,12 +90,14 @@ type State struct {
 
 	transactions map[int64]map[stagedKey]struct{} // the open ones, by producer id
 	commitCount  int64
+	replayed     map[string]replayedGroup // until Resume
 
 	memberCount  int
 	lingerCount  int // groups marked as lingering since the last expiry check
 	pendingCount int
-	offeredBytes int // of all members' protocols
+	offeredBytes int // of all members' protocols and subscriptions
 
+	records batch.Builder // what write has collected for the next batch
 	batches []batch.Batch
 	replies []func(error)
 }
@@ -103,16 +106,23 @@ type State struct {
 func New(config Config, env Env) *State {
 	return &State{
 		config: config, env: env, groups: map[string]*group{}, transactions: map[int64]map[stagedKey]struct{}{},
+		replayed: map[string]replayedGroup{},
 	}
 }
 
 // Resume ends the replay. Every member gets a whole session from now to find its new coordinator.
 func (s *State) Resume(now time.Time) {
 	s.now = now
+	for _, id := range slices.Sorted(maps.Keys(s.replayed)) {
+		s.restoreConsumers(s.ensureGroup(id), s.replayed[id])
+	}
+	s.replayed = nil
 	for _, g := range s.sortedGroups() {
 		s.restoreMembers(g)
 		if len(g.members) > s.config.MaxSize {
 			s.rebalance(g, Rebalance{Cause: "the group is larger than group.max.size"})
+		} else if len(g.members) > 0 && g.stored.Leader == nil {
+			s.rebalance(g, Rebalance{Cause: causeDowngrade})
 		}
 	}
 	s.DropDeletedTopics()
@@ -122,6 +132,7 @@ func (s *State) Resume(now time.Time) {
 // Flush hands over the batches and replies made since the last call. A reply is run with nil once the log
 // is committed up to its present end, or with the error that the client gets instead.
 func (s *State) Flush() (batches []batch.Batch, replies []func(error)) {
+	s.emit(&s.records)
 	batches, replies = s.batches, s.replies
 	s.batches, s.replies = nil, nil
 	return batches, replies

@@ -109,7 +109,7 @@ func (s *State) storeSuccessor(g *group, successor *member, offered []kmsg.JoinG
 			replacement.Subscription = p.Metadata
 		}
 	}
-	if !differs(value.Leader, old.MemberID) {
+	if value.Leader != nil && *value.Leader == old.MemberID {
 		value.Leader = new(successor.id)
 	}
 	value.Members = slices.Clone(value.Members)
@@ -117,16 +117,20 @@ func (s *State) storeSuccessor(g *group, successor *member, offered []kmsg.JoinG
 	return s.store(g, value)
 }
 
-// appendTombstone starts another batch when this one is full: deletions need not be atomic.
-func (s *State) appendTombstone(records *batch.Builder, key []byte) {
-	if records.SizeBytes()+len(key)+maxFramingBytes > s.env.MaxBatchBytes() {
-		s.emit(records)
+// write adds a record, with a nil value a tombstone, to the step's batch. It starts another when that is full, so
+// the log must make sense if it ends after any such record.
+func (s *State) write(key, value []byte) {
+	if s.records.SizeBytes()+len(key)+len(value)+maxFramingBytes > s.env.MaxBatchBytes() {
+		s.emit(&s.records)
 	}
-	records.Append(s.now.UnixMilli(), key, nil)
+	s.records.Append(s.now.UnixMilli(), key, value)
 }
 
+// emit queues a batch behind all that has been written.
 func (s *State) emit(records *batch.Builder) {
-	if records.Count() > 0 {
-		s.batches = append(s.batches, records.Finish())
+	for _, b := range []*batch.Builder{&s.records, records} {
+		if b.Count() > 0 {
+			s.batches = append(s.batches, b.Finish())
+		}
 	}
 }

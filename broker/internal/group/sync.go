@@ -19,6 +19,11 @@ type Synced struct {
 
 // Sync gives a member its assignment, once the leader's sync has brought it.
 func (s *State) Sync(req *kmsg.SyncGroupRequest, reply Reply[Synced]) {
+	if g := s.groups[req.Group]; g != nil && g.consumers != nil {
+		synced, err := s.syncConsumer(g, req)
+		answer(s, reply, synced, err)
+		return
+	}
 	g, m, err := s.identify(Identity{req.Group, req.MemberID, req.InstanceID, req.Generation})
 	switch {
 	case err != nil:

@@ -12,6 +12,8 @@ type timer struct {
 	slot int // position in the heap plus one; zero while stopped
 }
 
+func (t *timer) running() bool { return t.slot != 0 }
+
 // timers is a heap with the earliest deadline first.
 type timers []*timer
 
@@ -61,7 +63,7 @@ func (s *State) schedule(t *timer, after time.Duration, fire func()) {
 }
 
 func (s *State) cancel(t *timer) {
-	if t.slot != 0 {
+	if t.running() {
 		heap.Remove(&s.timers, t.slot-1)
 	}
 }

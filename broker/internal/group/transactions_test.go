@@ -27,7 +27,7 @@ func (r *rig) mark(producerID int64, commit bool) {
 
 func (r *rig) fetchStable() Offset {
 	return call(r, func(reply Reply[[]Offset]) {
-		r.state.Fetch(Query{Group: testGroup, RequireStable: true}, []TopicPartition{{"a", 0}}, reply)
+		r.state.Fetch(Query{Group: testGroup, MemberEpoch: -1, RequireStable: true}, []TopicPartition{{"a", 0}}, reply)
 	}).ok()[0]
 }
 

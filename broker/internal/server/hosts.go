@@ -53,9 +53,7 @@ func (s controlHost) Apply(image *metadata.Image, delta metadata.Delta, _ int64)
 	if delta.BrokersReconfigured {
 		s.noteReconfigured()
 	}
-	if len(delta.Deleted) > 0 {
-		s.groups.TopicsDeleted()
-	}
+	s.groups.MetadataChanged(image, delta)
 }
 
 func (s controlHost) LogEnds() []control.LogEnd { return s.replicas.LogEnds() }

@@ -146,6 +146,7 @@ func (s *Server) assemble() {
 			InitialRebalanceDelay: cfg.GroupInitialRebalanceDelay, MaxSize: cfg.GroupMaxSize,
 			MaxOffsetMetadataBytes: cfg.OffsetMetadataMaxBytes,
 			OffsetsRetention:       cfg.OffsetsRetention, ExpiryInterval: cfg.OffsetsRetentionCheckInterval,
+			Consumer: group.ConsumerConfig(cfg.ConsumerProtocol),
 		},
 		CommitTimeout: cfg.OffsetsCommitTimeout, Image: s.replicas.Newest, Logger: s.logger, Tracer: s.tracer,
 	})
