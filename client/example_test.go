@@ -1,6 +1,7 @@
 package client_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -148,4 +149,45 @@ func ExampleAdmin() {
 	// Output:
 	// clicks partition 0: 2 behind
 	// clicks partition 1: 0 behind
+}
+
+func ExampleTransform() {
+	defer withTopic("sentences", 1, "to be", "or not")()
+	defer withTopic("words", 1)()
+	ctx, stop := context.WithCancel(context.Background())
+
+	split := func(_ context.Context, sentence client.Record) (words []client.Message, _ error) {
+		for _, word := range bytes.Fields(sentence.Value) {
+			words = append(words, client.Message{Topic: "words", Value: word})
+		}
+		return words, nil
+	}
+	done := make(chan error)
+	go func() {
+		done <- client.Transform(ctx, "splitting", []string{"sentences"}, split, client.WithBrokers(brokers))
+	}()
+
+	// Only a reader of committed records sees each word exactly once.
+	reader, err := client.NewReader(ctx, "words", 0, client.Beginning(),
+		client.WithBrokers(brokers), client.WithReadCommitted())
+	if err != nil {
+		log.Fatal(err)
+	}
+	for range 4 {
+		word, err := reader.Read(ctx)
+		if err != nil {
+			log.Fatal(err)
+		}
+		fmt.Printf("%s\n", word.Value)
+	}
+
+	stop()
+	if err := errors.Join(<-done, reader.Close(context.Background())); err != nil {
+		log.Fatal(err)
+	}
+	// Output:
+	// to
+	// be
+	// or
+	// not
 }

@@ -77,13 +77,18 @@ func newProducer(c *config, fixed ...kgo.Opt) (*Producer, error) {
 	}
 	p := &Producer{bufferBytes: cmp.Or(c.BufferBytes, 32<<20)}
 	p.buffer = semaphore.NewWeighted(int64(p.bufferBytes))
-	p.engine, err = c.connect(slices.Concat([]kgo.Opt{
+	defaults := slices.Concat([]kgo.Opt{
 		kgo.AllowAutoTopicCreation(), // As in Java, the broker decides.
 		kgo.ProducerLinger(0),
 		kgo.RecordDeliveryTimeout(2 * time.Minute),
-		kgo.AllowIdempotentProduceCancellation(), // Or a request that was never answered has no time-out.
 		kgo.MaxBufferedRecords(p.bufferBytes/recordOverheadBytes + 2),
-	}, c.Producer, acks), append(fixed, kgo.RecordPartitioner(newPartitioner(c.RoundRobin)))...)
+	}, c.Producer, acks)
+	fixed = append(fixed, kgo.RecordPartitioner(newPartitioner(c.RoundRobin)))
+	// Without cancellation a request that was never answered has no time-out. franz-go refuses it together with
+	// a transactional id, which can be hidden among its own options; a transaction has a time-out of its own.
+	if p.engine, err = c.connect(append(defaults, kgo.AllowIdempotentProduceCancellation()), fixed...); err != nil {
+		p.engine, err = c.connect(defaults, fixed...)
+	}
 	if err != nil {
 		return nil, err
 	}

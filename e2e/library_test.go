@@ -82,7 +82,7 @@ func TestLibraryExamplesRun(t *testing.T) {
 		"go", "test", "-count=1", "-vet=off", "-v", "-run=^Example", "../client")
 	examples.Env = append(os.Environ(), "KLAMM_EXAMPLE_BROKERS="+strings.Join(f.Bootstrap(), ","))
 	out, err := examples.CombinedOutput()
-	for _, kind := range []string{"Producer", "Consumer", "Reader", "Admin"} {
+	for _, kind := range []string{"Producer", "Consumer", "Reader", "Admin", "Transform"} {
 		if err != nil || !strings.Contains(string(out), "--- PASS: Example"+kind) {
 			t.Fatalf("Example%s: %v\n%s", kind, err, out)
 		}

@@ -44,13 +44,21 @@ func node(_ *fixture, args ...string) *exec.Cmd {
 // kcat translates the commands into kcat's flags.
 func kcat(_ *fixture, args ...string) *exec.Cmd {
 	bootstrap, topic := args[1], args[2]
+	run := func(settings []string, flags ...string) *exec.Cmd {
+		cmd := exec.Command("kcat", "-b", bootstrap)
+		for _, setting := range settings {
+			cmd.Args = append(cmd.Args, "-X", setting)
+		}
+		cmd.Args = append(cmd.Args, flags...)
+		return cmd
+	}
 	if args[0] == "produce" {
 		codec := args[3]
-		return exec.Command("kcat", "-P", "-b", bootstrap, "-t", topic, "-K", "\t", "-H", "codec="+codec,
+		return run(args[4:], "-P", "-t", topic, "-K", "\t", "-H", "codec="+codec,
 			"-X", "compression.codec="+codec, "-X", "enable.idempotence=true", "-X", "linger.ms=200",
 			"-X", "message.max.bytes=33554432")
 	}
 	group, count := args[3], args[4]
-	return exec.Command("kcat", "-q", "-b", bootstrap, "-G", group, "-c", count, "-f", `%p\t%o\t%h\t%k\t%s\n`,
+	return run(args[5:], "-q", "-G", group, "-c", count, "-f", `%p\t%o\t%h\t%k\t%s\n`,
 		"-X", "auto.offset.reset=earliest", topic)
 }

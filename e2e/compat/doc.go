@@ -11,7 +11,8 @@
 //	consume BOOTSTRAP TOPIC GROUP COUNT
 //		prints COUNT records as PARTITION, OFFSET, HEADERS, KEY and VALUE between tabs, and commits them
 //
-// The Java one has three more:
+// Except for the one in Node, they take further settings after these, as SETTING=VALUE. The Java one has three
+// more commands:
 //
 //	member BOOTSTRAP TOPIC SETTING=VALUE...
 //		stays in a group and prints "owns PARTITIONS in GENERATION", "revoked COUNT" and "read VALUE"

@@ -76,7 +76,7 @@ func (f *aclFlags) addTo(cmd *cobra.Command, check func() error) {
 	flags.BoolVar(&f.producer, "producer", false, "the operations that a producer needs")
 	flags.BoolVar(&f.consumer, "consumer", false, "the operations that a consumer needs")
 	flags.BoolVar(&f.deny, "deny", false, "rules that deny; they beat those that allow")
-	flags.StringVar(&f.host, "host", "", "only from this IP `address`")
+	flags.StringVar(&f.host, "host", "", "only from this IP `address`, or a network such as 10.0.0.0/8")
 	// It fails only for a flag that is missing.
 	_ = cmd.RegisterFlagCompletionFunc("operation",
 		cobra.FixedCompletions(allOperations(), cobra.ShellCompDirectiveNoFileComp))
@@ -175,7 +175,8 @@ func (f *aclFlags) pattern(kind kmsg.ACLResourceType) kmsg.ACLResourcePatternTyp
 
 // rules returns the rules to add. It refuses those that could never apply, which the cluster would keep.
 func (f *aclFlags) rules() (rules []access.ACL, _ error) {
-	switch _, err := netip.ParseAddr(f.host); {
+	address, _, _ := strings.Cut(f.host, "/")
+	switch _, err := netip.ParseAddr(address); {
 	case len(f.principals) == 0:
 		return nil, errors.New("say who, with --principal User:NAME")
 	case len(f.resources) == 0:
@@ -183,7 +184,7 @@ func (f *aclFlags) rules() (rules []access.ACL, _ error) {
 	case !f.namesOperations():
 		return nil, errors.New("say what, with --operation, --producer or --consumer")
 	case err != nil && f.host != "" && f.host != wildcard:
-		return nil, fmt.Errorf("--host %q: expected an IP address; rules are not matched by name", f.host)
+		return nil, fmt.Errorf("--host %q: expected an IP address or a network; rules are not matched by name", f.host)
 	}
 	for _, r := range f.resources {
 		operations := f.operationsFor(r.kind)
@@ -227,9 +228,15 @@ func (f *aclFlags) concerns(a access.ACL) bool {
 			!prefixed && (a.Name == r.name || a.Name == wildcard))
 	}
 	return (!f.deny || a.Permission == kmsg.ACLPermissionTypeDeny) && (!f.prefix || prefixed) &&
-		(f.host == "" || f.host == a.Host || a.Host == wildcard) &&
+		(f.host == "" || f.host == a.Host || a.Host == wildcard || inNetwork(f.host, a.Host)) &&
 		(len(f.principals) == 0 || slices.Contains(f.principals, a.Principal) || a.Principal == "User:*") &&
 		(!f.namesOperations() || slices.Contains(f.operationsFor(a.Resource), a.Operation) ||
 			a.Operation == kmsg.ACLOperationAll) &&
 		(len(f.resources) == 0 || slices.ContainsFunc(f.resources, covers))
+}
+
+func inNetwork(host, network string) bool {
+	address, _ := netip.ParseAddr(host) // Nothing contains, or is in, what does not parse.
+	prefix, _ := netip.ParsePrefix(network)
+	return prefix.Contains(address)
 }

@@ -124,7 +124,9 @@ func (p *production) inTransaction(ctx context.Context, client *kgo.Client, writ
 		outcome = fmt.Sprintf("The commit was not confirmed; 'klamm transactions describe' shows what became of %q",
 			p.transactionalID)
 	}
-	if errors.Is(err, kerr.ProducerFenced) || errors.Is(err, kerr.InvalidProducerEpoch) {
+	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+		outcome += ". The transaction outlasted transaction.timeout.ms"
+	} else if errors.Is(err, kerr.ProducerFenced) || errors.Is(err, kerr.InvalidProducerEpoch) {
 		outcome += ". The input outlasted transaction.timeout.ms, or another producer has taken the id"
 	}
 	return fmt.Errorf("%w\n%s", err, outcome)
@@ -155,6 +157,13 @@ func (p *production) produce(
 		if err != nil {
 			outcome.add(number, err)
 			break
+		}
+		if number == 1 && p.transactionalID != "" {
+			// No record of a transaction times out by itself, and past this time none can be committed.
+			timeout, _ := producer.Franz().OptValue(kgo.TransactionTimeout).(time.Duration)
+			var cancel context.CancelFunc
+			sendCtx, cancel = context.WithTimeout(sendCtx, timeout)
+			defer cancel()
 		}
 		producer.SendAsync(sendCtx, *record, func(_ client.Record, err error) { outcome.add(number, err) })
 	}

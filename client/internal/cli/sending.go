@@ -68,7 +68,12 @@ func (s *sending) withProducer(cmd *cobra.Command, send func(context.Context, *c
 	ctx, stop := untilSignal(ctx)
 	defer stop()
 	batchBytes, _ := producer.Franz().OptValue(kgo.ProducerBatchMaxBytes).(int32)
-	return errors.Join(send(ctx, producer, int(batchBytes)), producer.Close(ctx))
+	if err := send(ctx, producer, int(batchBytes)); err != nil {
+		stop() // Whatever is still queued has been given up.
+		_ = producer.Close(ctx)
+		return err
+	}
+	return producer.Close(ctx)
 }
 
 // options lets the --command-config beat the defaults, and flags beat both.

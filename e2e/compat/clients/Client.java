@@ -39,9 +39,10 @@ final class Client {
         var client = new Client(args[1], args[2]);
         var rest = List.of(args).subList(3, args.length);
         switch (args[0]) {
-            case "produce" -> client.produce(rest.get(0));
-            case "consume" -> client.consume(rest.get(0), Integer.parseInt(rest.get(1)));
-            case "member" -> client.member(rest);
+            case "produce" -> client.with(rest.subList(1, rest.size())).produce(rest.get(0));
+            case "consume" -> client.with(rest.subList(2, rest.size()))
+                    .consume(rest.get(0), Integer.parseInt(rest.get(1)));
+            case "member" -> client.with(rest).member();
             case "seek" -> client.seek(rest);
             case "near" -> client.near(rest.get(0), Integer.parseInt(rest.get(1)));
             default -> throw new IllegalArgumentException("unknown command " + args[0]);
@@ -81,11 +82,18 @@ final class Client {
         }
     }
 
-    private void member(List<String> overrides) {
+    private Client with(List<String> overrides) {
         for (var override : overrides) {
             var pair = override.split("=", 2);
             settings.put(pair[0], pair[1]);
+            if (pair[0].equals("sasl.oauthbearer.token.endpoint.url")) {
+                System.setProperty("org.apache.kafka.sasl.oauthbearer.allowed.urls", pair[1]);
+            }
         }
+        return this;
+    }
+
+    private void member() {
         try (var consumer = newConsumer()) {
             consumer.subscribe(List.of(topic), new ConsumerRebalanceListener() {
                 @Override

@@ -3,11 +3,32 @@
 import sys
 
 from kafka import KafkaConsumer, KafkaProducer
+from kafka.net.sasl.oauth import AbstractTokenProvider
 
 MAX_REQUEST_BYTES = 32 << 20
 
 
-def produce(bootstrap: str, topic: str, codec: str) -> None:
+class FixedToken(AbstractTokenProvider):
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def token(self) -> str:
+        return self.text
+
+
+def keywords(settings: tuple[str, ...]) -> dict[str, object]:
+    """Turns SETTING=VALUE into the clients' arguments. The setting token is a bearer token."""
+    arguments: dict[str, object] = {}
+    for setting in settings:
+        name, value = setting.split("=", 1)
+        if name == "token":
+            arguments["sasl_oauth_token_provider"] = FixedToken(value)
+        else:
+            arguments[name] = value
+    return arguments
+
+
+def produce(bootstrap: str, topic: str, codec: str, *settings: str) -> None:
     producer = KafkaProducer(
         bootstrap_servers=bootstrap.split(","),
         compression_type=None if codec == "none" else codec,
@@ -15,6 +36,7 @@ def produce(bootstrap: str, topic: str, codec: str) -> None:
         batch_size=1 << 20,
         linger_ms=200,
         max_request_size=MAX_REQUEST_BYTES,
+        **keywords(settings),
     )
     sends = []
     for line in sys.stdin.buffer:
@@ -25,13 +47,14 @@ def produce(bootstrap: str, topic: str, codec: str) -> None:
     producer.close()
 
 
-def consume(bootstrap: str, topic: str, group: str, count: str) -> None:
+def consume(bootstrap: str, topic: str, group: str, count: str, *settings: str) -> None:
     consumer = KafkaConsumer(
         topic,
         bootstrap_servers=bootstrap.split(","),
         group_id=group,
         auto_offset_reset="earliest",
         enable_auto_commit=False,
+        **keywords(settings),
     )
     for _ in range(int(count)):
         record = next(consumer)
