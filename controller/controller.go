@@ -22,7 +22,9 @@ import (
 	"github.com/klamm-mq/klamm/controller/core"
 	"github.com/klamm-mq/klamm/controller/internal/api"
 	"github.com/klamm-mq/klamm/shared/auth"
+	"github.com/klamm-mq/klamm/shared/authn"
 	"github.com/klamm-mq/klamm/shared/config"
+	"github.com/klamm-mq/klamm/shared/metadata"
 	"github.com/klamm-mq/klamm/shared/rpc"
 	"github.com/klamm-mq/klamm/shared/telemetry"
 	"github.com/klamm-mq/klamm/shared/wire"
@@ -43,6 +45,7 @@ type Options struct {
 type Controller struct {
 	log       *slog.Logger
 	tracer    *telemetry.Tracer
+	security  *authn.Node
 	disk      *disk
 	core      *core.Core
 	inbox     *api.Inbox
@@ -104,6 +107,12 @@ func (c *Controller) open(ctx context.Context, cfg *config.Config) error {
 	if c.tracer, err = telemetry.NewTracer(cfg, "controller", c.log); err != nil {
 		return err
 	}
+	credentials := func(user string, mechanism metadata.ScramMechanism) *metadata.ScramCredential {
+		return cfg.ScramCredential(c.image(), user, mechanism)
+	}
+	if c.security, err = authn.Open(cfg, cfg.ControllerListeners, credentials, c.log); err != nil {
+		return err
+	}
 	for _, l := range cfg.ControllerListeners {
 		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", l.Addr)
 		if err != nil {
@@ -115,7 +124,7 @@ func (c *Controller) open(ctx context.Context, cfg *config.Config) error {
 	if c.core, err = core.New(c.coreOptions(cfg), stored); err != nil {
 		return c.disk.describe(err)
 	}
-	c.peers = api.NewPeers(cfg.NodeID, cfg.Voters, c.log)
+	c.peers = api.NewPeers(cfg.NodeID, cfg.Voters, c.security.ToControllers, c.log)
 	// The first step replays the log, so a store that cannot be used stops the start.
 	return c.step()
 }
@@ -156,12 +165,13 @@ func (c *Controller) serve(ctx context.Context, cfg *config.Config) {
 		MaxIdle: cfg.ConnectionsMaxIdle, KeepIdle: true,
 		Connections: rpc.ConnectionLimits(limits),
 		MemoryBytes: cfg.MemoryLimitBytes, QueuedMaxBytes: int(cfg.QueuedMaxRequestBytes),
-		Logger: c.log, MaxRequestBytes: wire.MaxPrivateFrameBytes,
+		Logger: c.log, MaxRequestBytes: wire.MaxPrivateFrameBytes, Security: c.security.Listeners,
 		SendBufferBytes: cfg.SocketSendBufferBytes, ReceiveBufferBytes: cfg.SocketReceiveBufferBytes,
 	}
 	table := c.inbox.Table(cfg.SocketRequestMaxBytes, c.gate())
 	c.tracer.TraceRequests(table)
 	c.admin.MeasureRequests("controller", table)
+	c.admin.MeasureSecurity("controller", c.security)
 	for i, l := range c.listeners {
 		c.servers = append(c.servers, rpc.Serve(l, cfg.ControllerListeners[i].Name, table, options))
 	}
@@ -221,6 +231,7 @@ func (c *Controller) step() error {
 func (c *Controller) release() error {
 	defer c.tracer.Close()
 	defer c.admin.Close()
+	defer c.security.Close()
 	if c.peers != nil {
 		c.peers.Close()
 	}

@@ -62,13 +62,15 @@ var honouredBrokerKeys = []section{
 			"The address that clients of each listener are told to use. Unset: the one that is bound."},
 		{"listener.security.protocol.map", anyString,
 			"PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL",
-			"Each listener's protocol, as NAME:PROTOCOL. A listener in use must be PLAINTEXT."},
+			"Each listener's protocol, as NAME:PROTOCOL: PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL."},
 		{"controller.listener.names", listOf("a list of listener names", listenerName), "CONTROLLER",
 			"The listeners that controllers serve. Other nodes connect to the first."},
 		{"inter.broker.listener.name", anyString, null,
 			"The listener that followers fetch from. Unset: PLAINTEXT, or the broker's only listener."},
 	}},
 	{"Authorization", authorizationKeys},
+	{"TLS", tlsKeys},
+	{"SASL", saslKeys},
 	{"Connections", []row{
 		{"socket.send.buffer.bytes", intFrom(-1), "102400",
 			"Send buffer of each socket. -1 leaves it to the operating system."},
@@ -216,9 +218,8 @@ var honouredBrokerKeys = []section{
 }
 
 const (
-	noPlugins  = "Klamm runs no Java plug-ins, so the policy would not be applied; remove the key"
-	noTiering  = "Klamm has no tiered storage, so records exist only on the brokers' disks; remove the key"
-	noSecurity = "Klamm has no TLS or SASL yet and would send plain text; use PLAINTEXT on a trusted network"
+	noPlugins = "Klamm runs no Java plug-ins, so the policy would not be applied; remove the key"
+	noTiering = "Klamm has no tiered storage, so records exist only on the brokers' disks; remove the key"
 )
 
 var refusedBrokerKeys = []row{
@@ -229,7 +230,6 @@ var refusedBrokerKeys = []row{
 		"Klamm would go on placing partitions in those directories; remove the key"},
 	{"create.topic.policy.class.name", anyClass, null, noPlugins},
 	{"remote.log.storage.system.enable", boolean, "false", noTiering},
-	{"security.inter.broker.protocol", anyString, "PLAINTEXT", noSecurity},
 	{"zookeeper.connect", anyString, null,
 		"Klamm keeps its metadata in its own controllers; replace the key with process.roles, node.id, " +
 			"controller.quorum.voters and controller.listener.names"},

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // builder checks settings and collects every mistake, so that one run shows the operator all of them.
@@ -33,13 +35,17 @@ var (
 // newBuilder checks each key by itself.
 func newBuilder(settings, origins map[string]string) *builder {
 	b := &builder{
-		values:  values{explicit: map[string]string{}, derived: map[string]string{}},
+		values:  values{explicit: map[string]string{}, derived: map[string]string{}, heeded: map[string]bool{}},
 		origins: origins,
 		faulty:  map[string]bool{},
 	}
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
 		if k, known := brokerKeys[name]; known {
 			b.setKnown(k, strings.TrimSpace(settings[name]))
+		} else if pemLine.MatchString(name) {
+			b.failOnce("", `a line of a PEM block stands alone; every line of it but the last must end in \`)
+		} else if strings.HasPrefix(name, listenerPrefix) && keyPattern.MatchString(name) {
+			b.setForListener(name, settings[name])
 		} else if meant := suggestBrokerKey(name); meant != "" {
 			b.fail(name, "unknown key %+q; did you mean %q?", name, meant)
 		} else if !keyPattern.MatchString(name) {
@@ -54,7 +60,7 @@ func newBuilder(settings, origins map[string]string) *builder {
 func (b *builder) setKnown(k *key, text string) {
 	canonical, err := k.check(text)
 	// Free text that is not used may hold anything, and may be a password that no message should show.
-	matters := k.support == honoured && !Sensitive(k.name) || err != nil && k.support != refused
+	matters := k.support == honoured && k.rule.kind != kmsg.ConfigTypePassword || err != nil && k.support != refused
 	switch {
 	case matters && trailingComment.MatchString(text):
 		b.fail(k.name, "%s has the value %q; a comment needs a line of its own", k.name, text)

@@ -27,12 +27,14 @@ type Voter struct {
 	Addr string
 }
 
-// Listener is an address to serve in plain text.
+// Listener is an address to serve.
 type Listener struct {
 	Name           string // In upper case.
 	Addr           string // The host:port to bind.
 	AdvertisedHost string // Never empty and never a wildcard. An IPv6 address has no brackets.
 	AdvertisedPort int32  // 0 means the port that was bound.
+	TLS            *TLS   // Nil for plain text.
+	SASL           *SASL  // Nil without SASL.
 }
 
 // Config is a node's validated settings. Broker-wide defaults of topic settings are read through Topic.
@@ -42,9 +44,10 @@ type Config struct {
 	Rack                   string
 	Voters                 []Voter // Sorted by id.
 
-	BrokerListeners     []Listener
-	ControllerListeners []Listener // In the order of controller.listener.names; voters dial the first.
-	InterBrokerListener string
+	BrokerListeners          []Listener
+	ControllerListeners      []Listener // In the order of controller.listener.names; voters dial the first.
+	InterBrokerListener      string
+	ToBrokers, ToControllers Dial
 
 	LogDirs     []string // Absolute and clean, like MetadataDir, so equal paths are equal strings.
 	MetadataDir string

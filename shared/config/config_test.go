@@ -154,6 +154,9 @@ func TestEveryHonouredKeyReachesItsOwnField(t *testing.T) {
 	for _, r := range slices.Concat(authorizationKeys, consumerProtocolKeys) {
 		delete(untested, r.name)
 	}
+	for _, r := range slices.Concat(tlsKeys, saslKeys) {
+		delete(untested, r.name)
+	}
 	for _, names := range inheritedKeys {
 		maps.DeleteFunc(untested, func(name string, _ *key) bool { return slices.Contains(names, name) })
 	}
@@ -214,7 +217,7 @@ func TestBadValuesAreRefusedWithTheirKey(t *testing.T) {
 		"authorizer.class.name=some.Authorizer":   "must be org.apache.kafka.metadata.authorizer.StandardAuthorizer",
 		"create.topic.policy.class.name=a.Policy": "no Java plug-ins",
 		"remote.log.storage.system.enable=TRUE":   "no tiered storage",
-		"security.inter.broker.protocol=SSL":      "no TLS or SASL",
+		"security.inter.broker.protocol=SSL":      "on listener PLAINTEXT, which uses PLAINTEXT",
 		"zookeeper.connect=127.0.0.1:2181":        "process.roles, node.id, controller.quorum.voters",
 	} {
 		t.Run(setting, func(t *testing.T) {
@@ -252,14 +255,14 @@ func TestNearMissesAreRefusedWithTheKeyMeant(t *testing.T) {
 }
 
 func TestIgnoredKeysAreLoggedOncePerKindWithoutValues(t *testing.T) {
-	c := mustConfig(t, "num.io.threads=8 ssl.key.password=secret listener.name.x.sasl.jaas.config=secret "+
+	c := mustConfig(t, "num.io.threads=8 ssl.provider=secret listener.name.x.sasl.jaas.config=secret "+
 		"vendor.licence=secret port=9092 log.retention.hours=1 num.partitions=2")
 	lines := strings.Split(strings.TrimSpace(notices(c)), "\n")
 	if len(lines) != 2 || strings.Contains(notices(c), "secret") {
 		t.Fatalf("logged:\n%s", notices(c))
 	}
 	for i, want := range []string{
-		`no effect in Klamm" keys=num.io.threads,ssl.key.password,listener.name.x.sasl.jaas.config`,
+		`no effect in Klamm" keys=num.io.threads,ssl.provider,listener.name.x.sasl.jaas.config`,
 		`are ignored" keys=port,vendor.licence`,
 	} {
 		if !strings.HasSuffix(lines[i], want) {
@@ -319,7 +322,7 @@ func TestDescribeBrokerGivesSourcesAndHidesSecrets(t *testing.T) {
 	})
 	wantEqual(t, "ssl.key.password", entryNamed(t, entries, "ssl.key.password"), Entry{
 		Name: "ssl.key.password", Source: static, Type: kmsg.ConfigTypePassword, Sensitive: true,
-		Synonyms: []Synonym{{"ssl.key.password", nil, static}}, Help: "Has no effect in Klamm.", ReadOnly: true,
+		Synonyms: []Synonym{{"ssl.key.password", nil, static}}, Help: brokerKeys["ssl.key.password"].help, ReadOnly: true,
 	})
 	wantEqual(t, "broker.rack", entryNamed(t, entries, "broker.rack").Value, (*string)(nil))
 	wantEqual(t, "listeners", entryNamed(t, entries, "listeners").Value,

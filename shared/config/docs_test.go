@@ -84,7 +84,7 @@ func renderOtherKeys() string {
 		"does not have. Their types are\n" +
 		"checked, and one log line lists those that are set. A `*` stands for " +
 		"all of Kafka's keys with that start.\n\n" +
-		"Broker: " + renderNames(append(families(brokerKeys), "listener.name.*")) + "\n\n" +
+		"Broker: " + renderNames(families(brokerKeys)) + "\n\n" +
 		"Topic: " + renderNames(families(topicKeys)) + "\n"
 }
 

@@ -62,8 +62,10 @@ func checkDynamicSetting(perBroker bool, name, text string) (mistake string) {
 	k := runtimeKey(name)
 	known := k != nil
 	switch {
+	case strings.Contains(name, "ssl.keystore.") || strings.Contains(name, "ssl.truststore."):
+		return fmt.Sprintf("%.80q cannot be set at run time; replace the file, and new connections use it", name)
 	case !known && strings.HasPrefix(name, listenerPrefix):
-		return fmt.Sprintf("%.80q has no effect in Klamm, so it cannot be set at run time", name)
+		return fmt.Sprintf("%.80q cannot be set at run time; change the broker's configuration and restart it", name)
 	case !known:
 		return unknownKey("broker", name, suggestBrokerKey(name))
 	case k.support == refused:

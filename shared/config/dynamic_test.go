@@ -76,7 +76,7 @@ func TestSettingsThatWouldNotApplyAreRefusedAndIgnored(t *testing.T) {
 		"log.dirs=/a":                         "change the broker's configuration and restart it",
 		"log.roll.hours=1":                    "cannot be set at run time; set log.roll.ms",
 		"num.io.threads=4":                    "has no effect in Klamm",
-		"listener.name.a.ssl.key.password=x":  "has no effect in Klamm",
+		"listener.name.a.ssl.key.password=x":  "restart it",
 		"cordoned.log.dirs=/a":                "is not supported",
 		"retention.ms=1":                      `did you mean "log.retention.ms"?`,
 		"colour=red":                          `unknown broker config "colour"`,

@@ -14,6 +14,8 @@ const (
 	keyControllerNames = "controller.listener.names"
 	keyInterBroker     = "inter.broker.listener.name"
 
+	keyInterBrokerProtocol = "security.inter.broker.protocol"
+
 	plaintext = "PLAINTEXT"
 )
 
@@ -35,7 +37,7 @@ func (b *builder) resolveListeners(c *Config, voterAddr string) {
 	}
 	bound = b.completeListeners(c, bound, controllerNames[0], voterAddr)
 	b.checkPorts(bound)
-	b.checkProtocols(bound, controllerNames)
+	protocols := b.checkProtocols(bound, controllerNames)
 	for _, e := range advertised {
 		if _, ok := findEndpoint(bound, e.name); !ok {
 			b.fail(keyAdvertised, "%s has %s, but listeners has no listener of that name", keyAdvertised, e)
@@ -43,7 +45,10 @@ func (b *builder) resolveListeners(c *Config, voterAddr string) {
 	}
 	b.assignListeners(c, bound, advertised, controllerNames)
 	if c.IsBroker && len(c.BrokerListeners) > 0 {
-		b.resolveInterBroker(c)
+		b.resolveInterBroker(c, protocols)
+	}
+	if b.sound(keyProtocols, keyInterBroker, keyInterBrokerProtocol) {
+		b.resolveSecurity(c, protocols, controllerNames[0])
 	}
 }
 
@@ -101,10 +106,11 @@ func (b *builder) checkPorts(bound []endpoint) {
 }
 
 // checkProtocols checks the listeners that the node serves, and the one it reaches controllers by.
-func (b *builder) checkProtocols(bound []endpoint, controllerNames []string) {
+// It returns the protocols by listener, where a missing one means PLAINTEXT.
+func (b *builder) checkProtocols(bound []endpoint, controllerNames []string) map[string]string {
 	protocols := b.parseProtocols()
 	if !b.sound(keyProtocols) {
-		return
+		return nil
 	}
 	names := []string{controllerNames[0]}
 	for _, e := range bound {
@@ -119,26 +125,24 @@ func (b *builder) checkProtocols(bound []endpoint, controllerNames []string) {
 	// Controller listeners need no entry unless the operator has both named them and written a map.
 	lenient := !b.isSet(keyProtocols) || !b.isSet(keyControllerNames)
 	for _, name := range names {
-		protocol, mapped := protocols[name]
+		_, mapped := protocols[name]
 		implied := lenient && slices.Contains(controllerNames, name)
 		if !mapped && !implied {
 			b.fail(blamed, "listener %s has no security protocol; add %[1]s:PLAINTEXT to %s",
 				name, keyProtocols)
-		} else if mapped && protocol != plaintext {
-			b.fail(blamed, "listener %s uses %s, which is not supported: %s", name, protocol, noSecurity)
 		}
 	}
+	return protocols
 }
 
 func (b *builder) parseProtocols() map[string]string {
-	known := oneOf(plaintext, "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 	protocols := map[string]string{}
 	for _, item := range b.get(keyProtocols).list() {
 		name, protocol, _ := strings.Cut(strings.ToUpper(item), ":")
 		name, protocol = strings.TrimSpace(name), strings.TrimSpace(protocol)
-		if _, ok := known.parse(protocol); !ok {
+		if _, ok := securityProtocol.parse(protocol); !ok {
 			b.fail(keyProtocols, "%s has the item %q; write NAME:PROTOCOL, where the protocol is %s",
-				keyProtocols, item, known.allows)
+				keyProtocols, item, securityProtocol.allows)
 		} else if earlier, ok := protocols[name]; ok && earlier != protocol {
 			b.fail(keyProtocols, "%s gives listener %q two protocols", keyProtocols, name)
 		}
@@ -198,19 +202,26 @@ func (b *builder) advertise(e endpoint, advertised []endpoint) Listener {
 	}
 }
 
-func (b *builder) resolveInterBroker(c *Config) {
+func (b *builder) resolveInterBroker(c *Config, protocols map[string]string) {
 	var names []string
 	for _, l := range c.BrokerListeners {
 		names = append(names, l.Name)
 	}
 	fallback := plaintext
+	protocol := string(b.get(keyInterBrokerProtocol))
+	byProtocol := b.isSet(keyInterBrokerProtocol) && protocol != ""
 	if len(names) == 1 {
 		fallback = names[0]
+	} else if byProtocol {
+		fallback = protocol
 	}
 	b.derived[keyInterBroker] = fallback
 	c.InterBrokerListener = cmp.Or(strings.ToUpper(string(b.get(keyInterBroker))), fallback)
 	if !slices.Contains(names, c.InterBrokerListener) && b.sound(keyInterBroker) {
 		b.fail(keyInterBroker, "%s must be one of this broker's listeners (%s), not %q",
 			keyInterBroker, joinWords(names, "or"), c.InterBrokerListener)
+	} else if actual := protocols[c.InterBrokerListener]; byProtocol && actual != "" && actual != protocol {
+		b.fail(keyInterBrokerProtocol, "%s is %s, but brokers reach each other on listener %s, which uses %s",
+			keyInterBrokerProtocol, protocol, c.InterBrokerListener, actual)
 	}
 }

@@ -9,7 +9,8 @@ import (
 
 // topology prints what the node would be: id, voters, then broker and controller listeners.
 func topology(c *Config) string {
-	return fmt.Sprint(c.NodeID, " ", c.Voters, " ", c.BrokerListeners, " ", c.ControllerListeners)
+	text := fmt.Sprint(c.NodeID, " ", c.Voters, " ", c.BrokerListeners, " ", c.ControllerListeners)
+	return strings.ReplaceAll(text, " <nil> <nil>", "") // plain text
 }
 
 func TestWhatIsLeftOutIsCompleted(t *testing.T) {
@@ -121,11 +122,10 @@ func TestAWrongTopologyGivesOneMistake(t *testing.T) {
 		{"advertised.listeners=OTHER://a:1", "no listener of that name"},
 		{"inter.broker.listener.name=CONTROLLER", "one of this broker's listeners (PLAINTEXT)"},
 		{"listeners=A://h:1,B://h:2 " + keyProtocols + "=A:PLAINTEXT,B:PLAINTEXT", "listeners (A or B)"},
-		{"listeners=SSL://a:1", "listener SSL uses SSL, which is not supported"},
+		{"listeners=SSL://a:1", "listener SSL uses TLS, but has no certificate"},
 		{"listeners=SECURE://a:1", "add SECURE:PLAINTEXT to " + keyProtocols},
-		{keyProtocols + "=PLAINTEXT:SASL_PLAINTEXT", "listener PLAINTEXT uses SASL_PLAINTEXT"},
-		{broker + keyProtocols + "=PLAINTEXT:PLAINTEXT,CONTROLLER:SSL", "listener CONTROLLER uses SSL"},
-		{"controller.listener.names=SSL", "listener SSL uses SSL"},
+		{keyProtocols + "=PLAINTEXT:SASL_PLAINTEXT", "Kerberos (GSSAPI), is not supported"},
+		{"controller.listener.names=SSL", "listener SSL uses TLS"},
 		{"controller.listener.names=Q " + keyProtocols + "=PLAINTEXT:PLAINTEXT", "add Q:PLAINTEXT"},
 		{keyProtocols + "=PLAINTEXT:TLS", "write NAME:PROTOCOL"},
 		{keyProtocols + "=PLAINTEXT:SSL,plaintext:PLAINTEXT", "two protocols"},

@@ -19,6 +19,9 @@ func (c *Config) LogNotices(logger *slog.Logger) {
 		if listenerConnections.MatchString(name) {
 			continue
 		}
+		if c.values.heeded[name] {
+			continue
+		}
 		if strings.HasPrefix(name, listenerPrefix) {
 			noEffect = append(noEffect, name)
 		} else if brokerKeys[name] == nil {
@@ -32,6 +35,7 @@ func (c *Config) LogNotices(logger *slog.Logger) {
 		logger.Warn("unknown settings are ignored", "keys", strings.Join(unknown, ","))
 	}
 	c.logTopologyNotices(logger)
+	c.logSecurityNotices(logger)
 }
 
 func (c *Config) logTopologyNotices(logger *slog.Logger) {

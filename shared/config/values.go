@@ -8,6 +8,8 @@ type values struct {
 	explicit map[string]string
 	// derived holds the defaults that depend on other keys, such as that of listeners.
 	derived map[string]string
+	// heeded holds the keys with a listener's prefix that have an effect.
+	heeded map[string]bool
 }
 
 func (v values) isSet(name string) bool {

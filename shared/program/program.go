@@ -19,6 +19,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/klamm-mq/klamm/shared/authn"
 	"github.com/klamm-mq/klamm/shared/config"
 )
 
@@ -96,6 +97,9 @@ func (p Program) execute(opts options, stderr io.Writer, signals <-chan os.Signa
 	logger := newLogger(cfg, stderr)
 	cfg.LogNotices(logger)
 	if opts.checkConfig {
+		if err := authn.Check(cfg, logger); err != nil {
+			return "", err
+		}
 		return summarize(cfg), nil
 	}
 	if err = p.supervise(cfg, logger, signals); err != nil && cfg.LogJSON {

@@ -1,6 +1,7 @@
 package program
 
 import (
+	"crypto/tls"
 	"fmt"
 	"math"
 	"net"
@@ -24,7 +25,7 @@ func summarize(cfg *config.Config) string {
 	}
 	for _, l := range slices.Concat(cfg.BrokerListeners, cfg.ControllerListeners) {
 		advertised := net.JoinHostPort(l.AdvertisedHost, strconv.Itoa(int(l.AdvertisedPort)))
-		out = fmt.Appendf(out, "listener  %s on %s, advertised as %s\n", l.Name, l.Addr, advertised)
+		out = fmt.Appendf(out, "listener  %s on %s, advertised as %s%s\n", l.Name, l.Addr, advertised, describeSecurity(l))
 	}
 	if cfg.AdminAddr != "" {
 		out = fmt.Appendf(out, "admin     HTTP on %s\n", cfg.AdminAddr)
@@ -47,4 +48,19 @@ func summarize(cfg *config.Config) string {
 		}
 	}
 	return string(out)
+}
+
+func describeSecurity(l config.Listener) (text string) {
+	if l.TLS != nil || l.SASL != nil {
+		text = ", with " + l.Protocol()
+	}
+	if l.SASL != nil {
+		for _, m := range l.SASL.Mechanisms {
+			text += " " + m.Name
+		}
+	}
+	if l.TLS != nil && l.TLS.ClientAuth == tls.RequireAndVerifyClientCert {
+		text += ", requiring a certificate"
+	}
+	return text
 }

@@ -57,6 +57,11 @@ func Dial(ctx context.Context, addr string, o ClientOptions) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
+	return open(ctx, socket, addr, o)
+}
+
+// open takes ownership of the socket.
+func open(ctx context.Context, socket net.Conn, addr string, o ClientOptions) (*Client, error) {
 	stream, err := o.Security.secure(ctx, socket, addr)
 	if err != nil {
 		_ = socket.Close()
@@ -158,7 +163,7 @@ func (c *Client) exchange(
 	var resp kmsg.Response
 	err := ctx.Err()
 	if err == nil {
-		err = c.authenticate(ctx)
+		err = c.authenticate()
 	}
 	if err == nil {
 		resp, err = c.roundTrip(req, allocate)

@@ -20,7 +20,7 @@ type ClientSecurity struct {
 	// Mechanism is empty without SASL.
 	Mechanism string
 	// Begin starts one authentication.
-	Begin func(context.Context) (Prover, error)
+	Begin func() Prover
 }
 
 // Prover returns the token that answers a challenge, the first of which is nil. It returns no token once it
@@ -44,20 +44,20 @@ func (s *ClientSecurity) secure(ctx context.Context, raw net.Conn, addr string) 
 func (c *Client) firstLogin(ctx context.Context) error {
 	defer context.AfterFunc(ctx, c.Close)()
 	c.mustLogin = true
-	if err := c.authenticate(ctx); err != nil {
+	if err := c.authenticate(); err != nil {
 		return fmt.Errorf("%s: %w", c.addr, cmp.Or(ctx.Err(), err))
 	}
 	return nil
 }
 
 // authenticate runs SASL if it is due. The caller has the turn.
-func (c *Client) authenticate(ctx context.Context) error {
+func (c *Client) authenticate() error {
 	began := time.Now()
 	if !c.mustLogin || began.Before(c.nextLogin) {
 		return nil
 	}
 	s := c.options.Security
-	lifetime, err := c.login(ctx, s)
+	lifetime, err := c.login(s)
 	if err != nil {
 		return fmt.Errorf("authenticating with %s: %w", s.Mechanism, err)
 	}
@@ -65,11 +65,8 @@ func (c *Client) authenticate(ctx context.Context) error {
 	return nil
 }
 
-func (c *Client) login(ctx context.Context, s *ClientSecurity) (lifetime time.Duration, err error) {
-	prove, err := s.Begin(ctx)
-	if err != nil {
-		return 0, err
-	}
+func (c *Client) login(s *ClientSecurity) (lifetime time.Duration, err error) {
+	prove := s.Begin()
 	r, err := c.roundTrip(&kmsg.SASLHandshakeRequest{Mechanism: s.Mechanism}, makeFrame)
 	if err != nil {
 		return 0, err

@@ -204,7 +204,11 @@ func (call *Call) conclude(step Step, err error, resp *kmsg.SASLAuthenticateResp
 // takeStep returns the lifetime of the session that the step begins, or 0.
 func (c *Conn) takeStep(step Step) (lifetimeMs int64, err error) {
 	l := c.login
-	if l.refusal = step.Refusal; step.Principal == "" {
+	if l.refusal = step.Refusal; l.refusal != nil {
+		// Now, because some clients hang up instead of acknowledging.
+		c.noteFailure(&l.security.Stats.SASLFailures, fmt.Errorf("%s: %w", l.mechanism.Name, l.refusal))
+	}
+	if step.Principal == "" {
 		return 0, nil
 	}
 	if !l.trusted {

@@ -1,7 +1,6 @@
 package rpc
 
 import (
-	"cmp"
 	"crypto/tls"
 	"fmt"
 	"log/slog"
@@ -13,7 +12,8 @@ import (
 )
 
 const (
-	defaultLoginTimeout = 30 * time.Second
+	// From connecting to being authenticated.
+	loginTimeout = 30 * time.Second
 	// The memory of all the large frames that a listener's peers send before they have authenticated.
 	strangerBytes = 8 << 20
 	// Failures beyond this rate are logged at the debug level.
@@ -33,8 +33,6 @@ type Security struct {
 	MaxTokenBytes int
 	// FailureDelay is connection.failed.authentication.delay.ms.
 	FailureDelay time.Duration
-	// Timeout limits the time from connecting to being authenticated. 0 means 30 seconds.
-	Timeout time.Duration
 
 	Stats SecurityStats
 
@@ -76,10 +74,11 @@ func (s *Security) guard(newLink func(net.Conn, *Conn) Link) func(net.Conn, *Con
 	if s == nil {
 		return newLink
 	}
-	s.strangers.freeBytes, s.warnings = strangerBytes, rate.NewLimiter(warningsPerSecond, warningsBurst)
+	s.strangers.open(strangerBytes, nil)
+	s.warnings = rate.NewLimiter(warningsPerSecond, warningsBurst)
 	return func(socket net.Conn, c *Conn) Link {
 		c.login = &login{security: s, trusted: len(s.Mechanisms) == 0}
-		c.login.deadline = time.AfterFunc(cmp.Or(s.Timeout, defaultLoginTimeout), c.checkLogin)
+		c.login.deadline = time.AfterFunc(loginTimeout, c.checkLogin)
 		if s.TLS == nil {
 			return newLink(socket, c)
 		}
@@ -96,7 +95,7 @@ func (c *Conn) checkLogin() {
 		return
 	}
 	s := c.login.security
-	c.turnAway(&s.Stats.Timeouts, fmt.Errorf("not authenticated within %v", cmp.Or(s.Timeout, defaultLoginTimeout)))
+	c.turnAway(&s.Stats.Timeouts, fmt.Errorf("not authenticated within %v", loginTimeout))
 	c.close() // the peer may not be reading
 	c.advance()
 }

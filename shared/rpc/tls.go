@@ -38,6 +38,7 @@ type tlsLink struct {
 func newTLSLink(c *Conn, socket net.Conn, newLink func(net.Conn, *Conn) Link) *tlsLink {
 	t := &tlsLink{conn: c, newLink: newLink, pipe: tlsPipe{Conn: socket, handshaking: true}}
 	t.session = tls.Server(&t.pipe, c.login.security.TLS)
+	c.out.copyFiles = true
 	return t
 }
 

@@ -38,7 +38,7 @@ func (c *Client) startLink(lane Lane) *link {
 	o := &c.machine.o
 	at := slices.IndexFunc(o.Voters, func(v config.Voter) bool { return v.ID == lane.Voter })
 	conn := &connection{addr: o.Voters[at].Addr, options: rpc.ClientOptions{
-		ClientID: fmt.Sprintf("broker-%d", o.NodeID), MaxResponseBytes: wire.MaxPrivateFrameBytes,
+		ClientID: fmt.Sprintf("broker-%d", o.NodeID), MaxResponseBytes: wire.MaxPrivateFrameBytes, Security: o.Security,
 	}}
 	ctx, cancel := context.WithCancel(c.ctx)
 	l := &link{calls: make(chan Call, 1), hangUp: cancel}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/klamm-mq/klamm/shared/config"
 	"github.com/klamm-mq/klamm/shared/metadata"
+	"github.com/klamm-mq/klamm/shared/rpc"
 	"github.com/klamm-mq/klamm/shared/wire"
 )
 
@@ -28,6 +29,7 @@ type Options struct {
 	PreviousEpoch     int64  // from the clean-shutdown markers; metadata.NoEpoch without them
 	Settings          metadata.BrokerSettings
 	HeartbeatInterval time.Duration
+	Security          *rpc.ClientSecurity // for the driver
 	Logger            *slog.Logger
 }
 

@@ -29,6 +29,7 @@ const replyTimeout = 10 * time.Second
 type Options struct {
 	NodeID   int32
 	Listener string // on which leaders are reached
+	Security *rpc.ClientSecurity
 	// Image returns the newest metadata, which holds this broker's registration.
 	Image func() *metadata.Image
 
@@ -95,7 +96,7 @@ func (o *Options) dial(ctx context.Context, brokerID int32) (*rpc.Client, error)
 			brokerID, o.Listener)
 	}
 	return rpc.Dial(ctx, net.JoinHostPort(endpoint.Host, strconv.Itoa(int(endpoint.Port))), rpc.ClientOptions{
-		ClientID: fmt.Sprintf("broker-%d", o.NodeID),
+		ClientID: fmt.Sprintf("broker-%d", o.NodeID), Security: o.Security,
 		// The first batch of a reply comes whole, whatever the limits.
 		MaxResponseBytes: math.MaxInt32,
 	})

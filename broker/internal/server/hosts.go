@@ -17,7 +17,7 @@ func (s *Server) registration() control.Options {
 		ClusterID:         s.storedClusterID(),
 		PreviousEpoch:     s.store.CleanShutdownEpoch(),
 		Settings:          metadata.BrokerSettings{UncleanElection: cfg.UncleanLeaderElection},
-		HeartbeatInterval: cfg.BrokerHeartbeatInterval, Logger: s.logger,
+		HeartbeatInterval: cfg.BrokerHeartbeatInterval, Security: s.security.ToControllers, Logger: s.logger,
 	}
 	if cfg.IsSet("min.insync.replicas") {
 		o.Settings.MinISR = cfg.MinInsyncReplicas

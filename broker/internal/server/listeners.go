@@ -7,9 +7,18 @@ import (
 	"strings"
 
 	"github.com/klamm-mq/klamm/broker/internal/transport"
+	"github.com/klamm-mq/klamm/shared/authn"
 	"github.com/klamm-mq/klamm/shared/metadata"
 	"github.com/klamm-mq/klamm/shared/rpc"
 )
+
+func (s *Server) openSecurity() (err error) {
+	credentials := func(user string, mechanism metadata.ScramMechanism) *metadata.ScramCredential {
+		return s.config.ScramCredential(s.replicas.Image(), user, mechanism)
+	}
+	s.security, err = authn.Open(s.config, s.config.BrokerListeners, credentials, s.logger)
+	return err
+}
 
 // listen binds every listener. Clients that connect before the broker is ready wait in the backlog.
 func (s *Server) listen() error {
@@ -38,12 +47,14 @@ func (s *Server) serve() (err error) {
 		MemoryBytes: cfg.MemoryLimitBytes,
 		Connections: s.connectionLimits(s.choring),
 	}
+	limits.Security = s.security.Listeners
 	if len(s.listeners) > 1 {
 		limits.ExemptListener = cfg.InterBrokerListener
 	}
 	table := s.api.Table()
 	s.tracer.TraceRequests(table)
 	s.admin.MeasureRequests("broker", table)
+	s.admin.MeasureSecurity("broker", s.security)
 	s.transport, err = transport.Serve(s.listeners, table, transport.Options{ServerOptions: limits})
 	return err
 }

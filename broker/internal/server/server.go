@@ -23,6 +23,7 @@ import (
 	"github.com/klamm-mq/klamm/broker/internal/tracing"
 	"github.com/klamm-mq/klamm/broker/internal/transport"
 	"github.com/klamm-mq/klamm/shared/auth"
+	"github.com/klamm-mq/klamm/shared/authn"
 	"github.com/klamm-mq/klamm/shared/config"
 	"github.com/klamm-mq/klamm/shared/datadir"
 	"github.com/klamm-mq/klamm/shared/metadata"
@@ -35,9 +36,10 @@ const handoverTimeout = 10 * time.Second
 
 // Server is a running broker.
 type Server struct {
-	config *config.Config
-	logger *slog.Logger
-	tracer *telemetry.Tracer
+	config   *config.Config
+	logger   *slog.Logger
+	tracer   *telemetry.Tracer
+	security *authn.Node
 
 	dirs      []*datadir.Dir
 	store     *log.Store
@@ -117,6 +119,9 @@ func (s *Server) claim(fsys vfs.FS) (err error) {
 	if s.tracer, err = telemetry.NewTracer(s.config, "broker", s.logger); err != nil {
 		return err
 	}
+	if err := s.openSecurity(); err != nil {
+		return err
+	}
 	if err := s.openDirs(fsys); err != nil {
 		return err
 	}
@@ -135,7 +140,7 @@ func (s *Server) assemble() {
 	_, followerThrottle := s.replicas.Throttles()
 	records := tracing.New(s.tracer, cfg.Tracing.RecordsPerSecond)
 	s.followers = follower.NewManager(follower.Options{
-		NodeID: cfg.NodeID, Listener: cfg.InterBrokerListener, Image: s.replicas.Newest,
+		NodeID: cfg.NodeID, Listener: cfg.InterBrokerListener, Security: s.security.ToBrokers, Image: s.replicas.Newest,
 		PartitionMaxBytes: cfg.ReplicaFetchMaxBytes, ResponseMaxBytes: cfg.ReplicaFetchResponseMaxBytes,
 		MaxWait: cfg.ReplicaFetchWaitMax, MaxBackoff: cfg.ReplicaFetchBackoff, Throttle: followerThrottle,
 		Records: records, Logger: s.logger,
@@ -173,6 +178,7 @@ func (s *Server) Err() error { return context.Cause(s.failed) }
 func (s *Server) stop() error {
 	defer s.tracer.Close() // last, so that a slow collector holds up nothing that matters
 	defer s.admin.Close()
+	defer s.security.Close()
 	s.stopping.Store(true)
 	if s.config.ControlledShutdown && s.transport != nil {
 		s.handOver()

@@ -42,7 +42,7 @@ type link struct {
 }
 
 // NewPeers starts a sender for each voter but self. It dials when there is something to send.
-func NewPeers(self int32, voters []config.Voter, log *slog.Logger) *Peers {
+func NewPeers(self int32, voters []config.Voter, security *rpc.ClientSecurity, log *slog.Logger) *Peers {
 	ctx, cancel := context.WithCancel(context.Background())
 	p := &Peers{links: map[int32]*link{}, cancel: cancel}
 	for _, v := range voters {
@@ -51,7 +51,9 @@ func NewPeers(self int32, voters []config.Voter, log *slog.Logger) *Peers {
 		}
 		l := &link{
 			Voter: v, log: log, queue: make(chan *wire.PeerRequest, maxQueuedMessages),
-			options: rpc.ClientOptions{ClientID: fmt.Sprintf("controller-%d", self), MaxResponseBytes: 1 << 20},
+			options: rpc.ClientOptions{
+				ClientID: fmt.Sprintf("controller-%d", self), MaxResponseBytes: 1 << 20, Security: security,
+			},
 		}
 		p.links[v.ID] = l
 		p.wg.Go(func() { l.run(ctx) })

@@ -24,7 +24,7 @@ func TestBacklogForASlowVoterTakesOneRoundTripAndKeepsItsOrder(t *testing.T) {
 		New:    func() kmsg.Request { return new(wire.PeerRequest) },
 		Handle: func(call *rpc.Call) { calls <- call },
 	}), rpc.ServerOptions{Logger: logger}).Close()
-	peers := NewPeers(1, []config.Voter{{ID: 2, Addr: listener.Addr().String()}}, logger)
+	peers := NewPeers(1, []config.Voter{{ID: 2, Addr: listener.Addr().String()}}, nil, logger)
 	defer peers.Close()
 
 	sent := byte(0)

@@ -15,6 +15,8 @@ import (
 	"os"
 	"strings"
 	"sync"
+
+	"github.com/klamm-mq/klamm/shared/authn/authntest"
 )
 
 // Options describes a cluster. Node ids count from 0: controllers, then combined nodes, then brokers.
@@ -36,12 +38,16 @@ type Options struct {
 	Dir string
 	// Kafka, when set, runs Apache Kafka in place of Klamm.
 	Kafka *Kafka
+	// Security, when set, secures the listeners. The default one is then named SASL_SSL.
+	Security *Security
 }
 
 // Cluster is a set of nodes that share a quorum.
 type Cluster struct {
 	Nodes []*Node // indexed by node id
 	Dir   string  // holds a folder for each node; Close removes it
+	// Authority signs the certificates and tokens of a cluster with Security.
+	Authority *authntest.Authority
 
 	options Options
 	server  server
@@ -55,6 +61,9 @@ func New(options Options) (*Cluster, error) {
 	}
 	if len(options.Listeners) == 0 {
 		options.Listeners = []string{"PLAINTEXT"}
+		if options.Security != nil {
+			options.Listeners = []string{"SASL_SSL"}
+		}
 	}
 	options.LogDirs = max(options.LogDirs, 1)
 	server, err := newServer(options)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"crypto/tls"
 	"encoding/base64"
 	"fmt"
 	"io"
@@ -29,7 +30,8 @@ type Kafka struct {
 
 type kafkaServer struct {
 	Kafka
-	clusterID string
+	clusterID   string
+	formatFlags []string
 }
 
 func newKafkaServer(options Kafka) kafkaServer {
@@ -41,7 +43,7 @@ func newKafkaServer(options Kafka) kafkaServer {
 		}
 	}
 	// Letters and digits never encode to a leading dash, which the format tool would take for a flag.
-	return kafkaServer{options, base64.RawURLEncoding.EncodeToString([]byte(rand.Text()[:16]))}
+	return kafkaServer{Kafka: options, clusterID: base64.RawURLEncoding.EncodeToString([]byte(rand.Text()[:16]))}
 }
 
 // Kafka's internal topics ask for three replicas however few brokers there are.
@@ -58,6 +60,7 @@ func (s kafkaServer) command(ctx context.Context, n *Node, properties string) (*
 	if _, err := os.Stat(filepath.Join(n.DataDirs[0], "meta.properties")); err != nil {
 		format := exec.CommandContext(ctx, "java", "-XX:TieredStopAtLevel=1", "-cp", s.Classpath,
 			"kafka.tools.StorageTool", "format", "--ignore-formatted", "-t", s.clusterID, "-c", properties)
+		format.Args = append(format.Args, s.formatFlags...)
 		if out, err := format.CombinedOutput(); err != nil {
 			return nil, fmt.Errorf("formatting storage: %w\n%s", err, out)
 		}
@@ -72,7 +75,7 @@ func (kafkaServer) waitReady(ctx context.Context, n *Node) error {
 	retry := time.NewTicker(20 * time.Millisecond)
 	defer retry.Stop()
 	for {
-		err := askAPIVersions(ctx, n.Addr())
+		err := askAPIVersions(ctx, n.Addr(), n.probeTLS)
 		if err == nil {
 			return nil
 		}
@@ -89,10 +92,13 @@ func (kafkaServer) waitReady(ctx context.Context, n *Node) error {
 // The JVM reports the signal in its exit status even after a clean shutdown.
 func (kafkaServer) cleanStatus() int { return 128 + int(syscall.SIGTERM) }
 
-func askAPIVersions(ctx context.Context, addr string) error {
+func askAPIVersions(ctx context.Context, addr string, config *tls.Config) error {
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
 	if err != nil {
 		return err
+	}
+	if config != nil {
+		conn = tls.Client(conn, config)
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()

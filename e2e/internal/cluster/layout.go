@@ -26,6 +26,13 @@ func (c *Cluster) layOut() error {
 			maps.Copy(n.Settings, c.brokerSettings(n))
 		}
 		maps.Copy(n.Settings, c.server.settings(len(c.Brokers())))
+	}
+	if c.options.Security != nil {
+		if err := c.secure(); err != nil {
+			return err
+		}
+	}
+	for _, n := range c.Nodes {
 		maps.Copy(n.Settings, c.options.Settings)
 	}
 	return nil
@@ -78,7 +85,7 @@ func (c *Cluster) commonSettings(n *Node) map[string]string {
 		voters = append(voters, fmt.Sprintf("%d@%s", voter.ID, voter.ListenerAddr(ControllerListener)))
 	}
 	for _, name := range append([]string{ControllerListener}, c.options.Listeners...) {
-		protocols = append(protocols, name+":PLAINTEXT")
+		protocols = append(protocols, name+":"+c.Protocol(name))
 	}
 	return map[string]string{
 		"node.id":                        strconv.Itoa(int(n.ID)),

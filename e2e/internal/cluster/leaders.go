@@ -12,7 +12,7 @@ import (
 // AwaitPreferredLeaders returns once every broker says that each partition is led by its first replica. Until
 // then a group's coordinator may still move, which makes some clients rejoin and read records a second time.
 func (c *Cluster) AwaitPreferredLeaders(ctx context.Context) error {
-	client, err := kgo.NewClient(kgo.SeedBrokers(c.Bootstrap()...))
+	client, err := kgo.NewClient(append(c.ClientOptions(Admin), kgo.SeedBrokers(c.Bootstrap()...))...)
 	if err != nil {
 		return err
 	}

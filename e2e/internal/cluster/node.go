@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"os"
@@ -29,6 +30,7 @@ type Node struct {
 	server    server
 	listeners []string
 	addrs     map[string]string // by listener name
+	probeTLS  *tls.Config       // if the first listener uses TLS
 
 	process     atomic.Pointer[Process] // the latest run
 	endExpected atomic.Bool

@@ -18,7 +18,13 @@ type server interface {
 
 func newServer(options Options) (server, error) {
 	if options.Kafka != nil {
-		return newKafkaServer(*options.Kafka), nil
+		s := newKafkaServer(*options.Kafka)
+		if options.Security != nil {
+			for _, credential := range scramUsers() {
+				s.formatFlags = append(s.formatFlags, "--add-scram", credential)
+			}
+		}
+		return s, nil
 	}
 	dir, err := BinDir()
 	return klammServer{binDir: dir}, err
