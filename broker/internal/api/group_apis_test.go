@@ -81,7 +81,10 @@ func newGroupClient(t *testing.T) groupClient {
 	set.Apply(image, metadata.Delta{}, time.Now())
 
 	groups := coordinator.New(coordinator.Options{
-		Config: group.Config{MaxSessionTimeout: time.Hour, MaxSize: 1}, Image: set.Image, Logger: logger,
+		Config: group.Config{
+			MaxSessionTimeout: time.Hour, MaxSize: 1, Consumer: group.ConsumerConfig(defaults.ConsumerProtocol),
+		},
+		Image: set.Image, Logger: logger,
 	})
 	t.Cleanup(groups.Close)
 	groups.Lead(0, new(writeOnlyLog))

@@ -88,7 +88,8 @@ func (s *State) eraseGroup(g *group) {
 	s.eraseOffsets(g, func(TopicPartition, commit) bool { return true })
 	if g.consumers != nil {
 		s.eraseEpochs(g.id)
-	} else if g.logged {
+	}
+	if g.logged { // under either protocol, this is what makes a replay forget a group that had offsets
 		s.write(groupKey(g.id), nil)
 	}
 	for _, id := range slices.Sorted(maps.Keys(g.pending)) {

@@ -96,7 +96,8 @@ func (s *State) sender(req *Beat) (*consumerMember, error) {
 		}
 	}
 	if req.MemberEpoch == joinEpoch {
-		if m != nil && req.InstanceID != nil && m.epoch != awayEpoch && !m.isClassic() {
+		// Under its own id the member is merely trying again, after a lost reply or a fenced epoch.
+		if m != nil && m.id != req.MemberID && m.epoch != awayEpoch && !m.isClassic() {
 			return nil, wire.Refusal(kerr.UnreleasedInstanceID, "member %s still has this instance id", m.id)
 		}
 		return m, nil

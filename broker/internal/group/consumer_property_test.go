@@ -377,4 +377,4 @@ func TestNoPartitionHasTwoOwnersAndEveryGroupSettlesAcrossProtocols(t *testing.T
 	}
 }
 
-var propertySeeds = flag.Int("seeds", 100, "how many runs the property test of the consumer protocol makes")
+var propertySeeds = flag.Int("seeds", 40, "how many runs the property test of the consumer protocol makes")

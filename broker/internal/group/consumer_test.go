@@ -85,6 +85,8 @@ func TestAStaticMemberComesBackToItsPartitionsWithoutARebalance(t *testing.T) {
 	r.settle(a, b)
 	had, epoch := fmt.Sprint(a.owned), a.epoch
 	next.beat().is(kerr.UnreleasedInstanceID)
+	a.reset()
+	equal(t, "epoch after rejoining", a.step().Epoch, epoch)
 	a.leave(awayEpoch).ok()
 	r.move()
 	b.step()
@@ -174,6 +176,8 @@ func TestAConsumerGroupKeepsTheOffsetsThatItUses(t *testing.T) {
 	equal(t, "listed", listed.GroupType+" "+listed.GroupState, "consumer Empty")
 	r.wait(time.Second)
 	equal(t, "records left", len(liveKeys(t, r.log)), 0)
+	r.move()
+	equal(t, "groups left", len(r.state.groups), 0)
 }
 
 func TestALiveGroupMovesToTheConsumerProtocolAndBack(t *testing.T) {

@@ -25,7 +25,7 @@ func (s *State) ensureConsumers(groupID string, instanceID *string) (*group, err
 	}
 	epoch, hadRecord := int32(firstEpoch), g.stored != nil
 	if len(movers) > 0 {
-		epoch = g.generation
+		epoch = max(epoch, g.generation)
 	}
 	s.disband(g)
 	g.consumers = newConsumerGroup(epoch)
