@@ -1,6 +1,8 @@
 package transport_test
 
 import (
+	"bytes"
+	"crypto/tls"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -17,6 +19,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/klamm-mq/klamm/broker/internal/transport"
+	"github.com/klamm-mq/klamm/shared/authn/authntest"
 	"github.com/klamm-mq/klamm/shared/rpc"
 	"github.com/klamm-mq/klamm/shared/wire"
 )
@@ -42,14 +45,27 @@ func goroutines(_ testing.TB, l net.Listener, table *rpc.Table, o rpc.ServerOpti
 func onBothDrivers(t *testing.T, test func(*testing.T, driver)) {
 	t.Run("loops", func(t *testing.T) { test(t, loops) })
 	t.Run("goroutines", func(t *testing.T) { test(t, goroutines) })
+	t.Run("loops with TLS", func(t *testing.T) { test(t, driver(loops).withTLS) })
+	t.Run("goroutines with TLS", func(t *testing.T) { test(t, driver(goroutines).withTLS) })
+}
+
+var (
+	authority = authntest.NewAuthority()
+	serverTLS = &tls.Config{Certificates: []tls.Certificate{authority.Issue("node").TLS()}, SessionTicketsDisabled: true}
+)
+
+func (d driver) withTLS(t testing.TB, l net.Listener, table *rpc.Table, o rpc.ServerOptions) func() {
+	o.Security["TEST"] = &rpc.Security{TLS: serverTLS}
+	return d(t, l, table, o)
 }
 
 // server serves Produce (Overlap and Bulk) and Metadata. Its test fails if it logs a line that is not read.
 type server struct {
-	t     testing.TB
-	addr  string
-	close func()
-	lines logLines
+	t        testing.TB
+	addr     string
+	close    func()
+	lines    logLines
+	security map[string]*rpc.Security
 }
 
 type logLines chan string
@@ -64,6 +80,8 @@ func (d driver) serve(t testing.TB, o rpc.ServerOptions, handle func(*rpc.Call))
 	must(t, err)
 	s := &server{t: t, addr: l.Addr().String(), lines: make(logLines, 1000)}
 	o.Logger = slog.New(slog.NewTextHandler(s.lines, nil))
+	s.security = map[string]*rpc.Security{}
+	o.Security = s.security
 	s.close = d(t, l, rpc.NewTable(rpc.API{
 		New:        func() kmsg.Request { return kmsg.NewPtrProduceRequest() },
 		MinVersion: 3, MaxVersion: 13, MaxBytes: 1 << 30, Overlap: true, Bulk: true, Handle: handle,
@@ -100,20 +118,38 @@ func records(call *rpc.Call) []byte {
 
 type peer struct {
 	*net.TCPConn
-	t testing.TB
+	t      testing.TB
+	stream interface {
+		io.ReadWriter
+		CloseWrite() error
+	}
 }
+
+func (p peer) Read(b []byte) (int, error)  { return p.stream.Read(b) }
+func (p peer) Write(b []byte) (int, error) { return p.stream.Write(b) }
+func (p peer) CloseWrite() error           { return p.stream.CloseWrite() }
 
 func (s *server) dial() peer {
 	conn, err := net.Dial("tcp", s.addr)
 	must(s.t, err)
 	must(s.t, conn.SetDeadline(time.Now().Add(patience)))
 	s.t.Cleanup(func() { _ = conn.Close() })
-	return peer{conn.(*net.TCPConn), s.t}
+	p := peer{conn.(*net.TCPConn), s.t, conn.(*net.TCPConn)}
+	if s.security["TEST"] != nil {
+		client := authority.ClientTLS()
+		client.ServerName = "localhost"
+		p.stream = tls.Client(conn, client)
+	}
+	return p
 }
 
 // send may be called on any goroutine.
 func (p peer) send(frames ...[]byte) {
-	if _, err := (*net.Buffers)(&frames).WriteTo(p.TCPConn); err != nil {
+	data := frames[0]
+	if len(frames) > 1 {
+		data = bytes.Join(frames, nil)
+	}
+	if _, err := p.Write(data); err != nil {
 		p.t.Errorf("sending: %v", err)
 	}
 }
