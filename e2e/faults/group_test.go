@@ -104,12 +104,16 @@ func (m *member) lookUpAndCommit() error {
 }
 
 func (r *rig) coordinator(groupID string) (*cluster.Node, error) {
+	return r.findCoordinator(0, groupID)
+}
+
+func (r *rig) findCoordinator(kind int8, key string) (*cluster.Node, error) {
 	brokers := running(r.Brokers())
 	if len(brokers) == 0 {
 		return nil, errors.New("no broker is running")
 	}
 	req := kmsg.NewPtrFindCoordinatorRequest()
-	req.CoordinatorKeys = []string{groupID}
+	req.CoordinatorType, req.CoordinatorKeys = kind, []string{key}
 	resp, err := ask[*kmsg.FindCoordinatorResponse](r.ctx, brokers[rand.IntN(len(brokers))].Addr(), req)
 	if err == nil {
 		err = kerr.ErrorForCode(resp.Coordinators[0].ErrorCode)

@@ -20,6 +20,11 @@ const anyReplica = -2
 func (r *rig) finish() {
 	r.t.Helper()
 	r.awaitHealthy()
+	if r.bank != nil {
+		if verdict := r.bank.judge(); len(verdict) > 0 {
+			r.t.Errorf("the checker of transactions found:\n%s", verdict)
+		}
+	}
 	r.wantSound(r.judge())
 }
 
@@ -105,7 +110,7 @@ func (r *rig) ends() ([]int64, error) {
 			return err
 		}
 		for _, p := range v.partitions {
-			if ends[p.Partition], err = r.end(p); err != nil {
+			if ends[p.Partition], err = r.end(topic, p); err != nil {
 				return fmt.Errorf("partition %d: %w", p.Partition, err)
 			}
 		}
@@ -113,12 +118,12 @@ func (r *rig) ends() ([]int64, error) {
 	})
 }
 
-func (r *rig) end(p partitionState) (int64, error) {
+func (r *rig) end(name string, p partitionState) (int64, error) {
 	if p.Leader < 0 {
 		return 0, kerr.LeaderNotAvailable
 	}
 	req := kmsg.NewPtrListOffsetsRequest()
-	req.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{
+	req.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: name, Partitions: []kmsg.ListOffsetsRequestTopicPartition{
 		{Partition: p.Partition, CurrentLeaderEpoch: p.LeaderEpoch, Timestamp: -1},
 	}}}
 	resp, err := ask[*kmsg.ListOffsetsResponse](r.ctx, r.Nodes[p.Leader].Addr(), req)

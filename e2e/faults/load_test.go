@@ -109,21 +109,25 @@ func (l *load) start(recordsPerSecond int) {
 func producerName(i int) string { return fmt.Sprintf("producer-%d", i) }
 
 func (l *load) client(name string, options ...kgo.Opt) *kgo.Client {
-	client, err := kgo.NewClient(append(options,
-		kgo.ClientID(name),
-		kgo.SeedBrokers(l.Bootstrap()...),
-		kgo.WithContext(l.ctx),
-		kgo.MetadataMinAge(100*time.Millisecond),
-		kgo.MetadataMaxAge(5*time.Second),
-		kgo.RetryBackoffFn(func(int) time.Duration { return 100 * time.Millisecond }),
-		kgo.RequestRetries(1000), // the default count would be spent in two seconds at that pace
-		kgo.AlwaysRetryEOF(),     // a broker may die between accepting and answering
-		kgo.FetchMaxWait(500*time.Millisecond),
-		kgo.DisableClientMetrics(),
-	)...)
+	client, err := kgo.NewClient(append(options, l.clientOptions(l.ctx, name)...)...)
 	l.must(err)
 	l.clients = append(l.clients, client)
 	return client
+}
+
+func (r *rig) clientOptions(ctx context.Context, name string) []kgo.Opt {
+	return []kgo.Opt{
+		kgo.ClientID(name),
+		kgo.SeedBrokers(r.Bootstrap()...),
+		kgo.WithContext(ctx),
+		kgo.MetadataMinAge(100 * time.Millisecond),
+		kgo.MetadataMaxAge(5 * time.Second),
+		kgo.RetryBackoffFn(func(int) time.Duration { return 100 * time.Millisecond }),
+		kgo.RequestRetries(1000), // the default count would be spent in two seconds at that pace
+		kgo.AlwaysRetryEOF(),     // a broker may die between accepting and answering
+		kgo.FetchMaxWait(500 * time.Millisecond),
+		kgo.DisableClientMetrics(),
+	}
 }
 
 func (l *load) close() {

@@ -93,7 +93,9 @@ func TestRandomFaultsLoseNothing(t *testing.T) {
 		tallies[i].byKind = map[kind]int{}
 		runs.Go(func() {
 			t.Run([]string{"separate", "combined"}[i], func(t *testing.T) {
-				start(t, s).endure(newSchedule(*seed, uint64(i)), &tallies[i])
+				r := start(t, s)
+				r.openBank(2)
+				r.endure(newSchedule(*seed, uint64(i)), &tallies[i])
 			})
 		})
 	}

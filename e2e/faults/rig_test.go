@@ -40,12 +40,14 @@ func usual(settings ...string) setup {
 	s := setup{partitions: 3, recordsPerSecond: 300}
 	s.Controllers, s.Brokers, s.Listeners = 3, 3, []string{clientListener, replicationListener}
 	s.Settings = map[string]string{
-		"min.insync.replicas":              "2",
-		"replica.lag.time.max.ms":          "2000",
-		"log.segment.bytes":                "1048576",
-		"offsets.topic.num.partitions":     "2",
-		"offsets.topic.replication.factor": "3",
-		"group.initial.rebalance.delay.ms": "0",
+		"min.insync.replicas":                      "2",
+		"replica.lag.time.max.ms":                  "2000",
+		"log.segment.bytes":                        "1048576",
+		"offsets.topic.num.partitions":             "2",
+		"offsets.topic.replication.factor":         "3",
+		"transaction.state.log.num.partitions":     "2",
+		"transaction.state.log.replication.factor": "3",
+		"group.initial.rebalance.delay.ms":         "0",
 	}
 	for i := 0; i < len(settings); i += 2 {
 		s.Settings[settings[i]] = settings[i+1]
@@ -76,6 +78,7 @@ type rig struct {
 	network    *proxy.Network
 	recorder   *history.Recorder
 	load       *load
+	bank       *bank           // nil unless the test opens one
 	writer     *writer         // for the test's own writes
 	absent     []*cluster.Node // brokers that have not joined yet, or have left for good
 }

@@ -49,10 +49,13 @@ func (v Verdict) String() string {
 }
 
 func (v Verdict) add(kind Kind, partition int32, format string, args ...any) {
+	v.note(kind, fmt.Sprintf("partition %d: ", partition)+fmt.Sprintf(format, args...))
+}
+
+func (v Verdict) note(kind Kind, example string) {
 	finding := v[kind]
 	if finding.Count++; finding.Count <= maxExamples {
-		finding.Examples = append(finding.Examples,
-			fmt.Sprintf("partition %d: ", partition)+fmt.Sprintf(format, args...))
+		finding.Examples = append(finding.Examples, example)
 	}
 	v[kind] = finding
 }
