@@ -13,6 +13,7 @@ import (
 // franzTests are the tests of franz-go's package kgo that talk to the brokers in KGO_SEEDS and must pass.
 // Apart from those in franzLeftOut, the rest of that package never reaches a broker.
 var franzTests = []string{
+	"Test848RegexBrokerResolves",
 	"TestAddRemovePartitions",
 	"TestClient_Produce",
 	"TestClient_ProduceLargeMessages",
@@ -40,18 +41,13 @@ var franzTests = []string{
 	"TestPauseIssueOct2023",
 	"TestPing",
 	"TestPooling",
+	"TestTxnEtl",
 	"TestUnknownGroupOffsetFetchPinned",
 }
 
 // franzLeftOut gives what each of the other broker tests, or subtests, needs and Klamm lacks.
 // A subtest must skip itself; a whole test is not run.
 var franzLeftOut = map[string]string{
-	"TestTxnEtl":                         "transactions",
-	"Test848RegexBrokerResolves":         "KIP-848",
-	"TestGroupETL/range/848":             "KIP-848",
-	"TestGroupETL/sticky/848":            "KIP-848",
-	"TestGroupETL/sticky/848/static":     "KIP-848",
-	"TestGroupSimple/848":                "KIP-848",
 	"TestConsumeRegexShareSkipsInternal": "share groups",
 	"TestShareGroup":                     "share groups",
 	"TestShareGroupAckOnClose":           "share groups",

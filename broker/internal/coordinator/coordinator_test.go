@@ -199,7 +199,8 @@ func TestMemberAndOffsetMoveWithTheirPartition(t *testing.T) {
 			next.Heartbeat(group.Identity{Group: "b", MemberID: joined.MemberID, Generation: 1}, reply)
 		}
 		await(t, nil, heartbeat)
-		positions := await(t, nil, func(reply group.Reply[[]group.Position]) { next.FetchAll(group.Query{Group: "b"}, reply) })
+		query := group.Query{Group: "b"}
+		positions := await(t, nil, func(reply group.Reply[[]group.Position]) { next.FetchAll(query, reply) })
 		if len(positions) != 1 || positions[0].Offset.Offset != 7 {
 			t.Errorf("positions = %v, want offset 7", positions)
 		}

@@ -61,7 +61,8 @@ func (s *State) List(reply Reply[[]kmsg.ListGroupsResponseGroup]) {
 			Group: g.id, ProtocolType: g.protocolType, GroupState: string(g.phase), GroupType: "classic",
 		}
 		if g.consumers != nil {
-			entry.ProtocolType, entry.GroupState, entry.GroupType = consumerProtocolType, g.consumers.state(), "consumer"
+			entry.ProtocolType, entry.GroupType = consumerProtocolType, "consumer"
+			entry.GroupState = g.consumers.state()
 		}
 		listed = append(listed, entry)
 	}

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -202,13 +201,13 @@ func (w *mixedWorld) rejoinVeterans() {
 }
 
 func (w *mixedWorld) stop(s seat) {
-	switch {
+	switch m := s.modern; {
 	case s.veteran != nil:
 		_ = s.veteran.leave() // it may have been removed already
 	case s.instanceID != nil && w.random.IntN(2) == 0:
-		s.modern.leave(awayEpoch)
+		m.leave(awayEpoch)
 	default:
-		s.modern.leave(leaveEpoch)
+		m.leave(leaveEpoch)
 	}
 }
 
@@ -233,10 +232,11 @@ func (w *mixedWorld) beat(m *modern) {
 	if w.random.IntN(2) == 0 {
 		m.owned = m.assigned
 	}
+	revoked := func(p assign.Partition) bool { return !slices.Contains(m.assigned, p) }
 	switch err := m.beat().err; {
 	case errors.Is(err, kerr.GroupIDNotFound):
 		m.reset() // it was removed, and the group went back to the classic protocol
-	case err == nil && !slices.ContainsFunc(m.owned, func(p assign.Partition) bool { return !slices.Contains(m.assigned, p) }):
+	case err == nil && !slices.ContainsFunc(m.owned, revoked):
 		m.owned = m.assigned
 	case err == nil:
 		m.owned = slices.Compact(slices.SortedFunc(slices.Values(slices.Concat(m.owned, m.assigned)), assign.Compare))
@@ -248,7 +248,7 @@ func (w *mixedWorld) beat(m *modern) {
 
 func (s seat) reads() (memberID string, partitions []assign.Partition) {
 	if s.modern != nil {
-		return s.modern.id, s.modern.owned
+		return s.id, s.modern.owned
 	} else if s.veteran != nil {
 		return s.MemberID, s.veteran.owned
 	}
@@ -305,7 +305,8 @@ func (w *mixedWorld) checkLog() {
 	}
 	var records []batch.Batch
 	for _, b := range w.log {
-		for record := range b.Records() {
+		for record, err := range b.Records() {
+			equal(w.t, "error", err, nil)
 			records = append(records, batchOf(record.Key, record.Value))
 		}
 	}
@@ -343,7 +344,7 @@ func (w *mixedWorld) checkSettles() {
 		w.wait(time.Second)
 	}
 	equal(w.t, "members", w.state.memberCount, running)
-	equal(w.t, fmt.Sprint("partitions read of ", slices.Sorted(maps.Keys(wanted))), w.owners(), len(wanted)*int(w.partitions))
+	equal(w.t, "partitions that are read", w.owners(), len(wanted)*int(w.partitions))
 	if g := w.state.groups[testGroup]; running > 0 && g.consumers != nil {
 		equal(w.t, "state", g.consumers.state(), "Stable")
 	} else if running > 0 {

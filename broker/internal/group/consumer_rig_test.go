@@ -104,7 +104,8 @@ func (m *modern) resolve() {
 	if m.lookup != nil {
 		pattern := regexp.MustCompile(m.lookup.Regex)
 		names := slices.Sorted(maps.Keys(m.topics))
-		m.state.Resolve(*m.lookup, slices.DeleteFunc(names, func(name string) bool { return !pattern.MatchString(name) }))
+		names = slices.DeleteFunc(names, func(name string) bool { return !pattern.MatchString(name) })
+		m.state.Resolve(*m.lookup, names)
 		m.lookup = nil
 		m.flush()
 	}

@@ -217,7 +217,8 @@ func TestAGroupThatCannotMoveStaysAsItIs(t *testing.T) {
 		c := r.consumer("c")
 		prepare(c)
 		r.form(c)
-		if err := r.modern("m").beat().err; !errors.Is(err, kerr.GroupIDNotFound) || !strings.Contains(err.Error(), why) {
+		err := r.modern("m").beat().err
+		if !errors.Is(err, kerr.GroupIDNotFound) || !strings.Contains(err.Error(), why) {
 			t.Errorf("got %v, want a refusal with %q", err, why)
 		}
 		c.heartbeat().ok()

@@ -36,7 +36,7 @@ func TestEveryVersionOfKafkasRecordsIsRead(t *testing.T) {
 			want.LeaderEpoch = 2
 		}
 		equal(t, "offset", r.fetch("a", 0), want)
-		all := call(r, func(reply Reply[[]Position]) { r.state.FetchAll(Query{Group: testGroup, MemberEpoch: -1}, reply) }).ok()
+		all := call(r, func(reply Reply[[]Position]) { r.state.FetchAll(Query{Group: testGroup}, reply) }).ok()
 		equal(t, "topic id", all[0].TopicID, r.topics["a"])
 		c := r.consumer("c")
 		c.MemberID, c.Generation = "m", 4
