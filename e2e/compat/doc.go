@@ -21,5 +21,8 @@
 //	near BOOTSTRAP TOPIC RACK COUNT
 //		reads COUNT records of partition 0 with client.rack, and prints "node-ID BYTES" for each connection
 //
+// Copier.java and copier.py take BOOTSTRAP SOURCE TARGET COUNT. They copy each batch of records and its offsets in a
+// transaction that they abort, and again in one that they commit. The group and the transactional id are TARGET.
+//
 // Consoles.java makes the calls of kafka-ui and Kafdrop, and WordCount.java is a Kafka Streams application.
 package compat
