@@ -17,13 +17,15 @@ import (
 // describeConfigs replies from a goroutine, because consoles ask about every topic at once.
 func (s *Server) describeConfigs(call *rpc.Call, req *kmsg.DescribeConfigsRequest) {
 	s.background(call, func(context.Context) kmsg.Response {
+		const settingsOfATopic = 35
+		defer s.awaitTurn(len(req.Resources) * settingsOfATopic)()
 		resp := kmsg.NewPtrDescribeConfigsResponse()
-		mentions := map[configResource]int{}
+		mentioned := mentions[configResource]{}
 		for _, resource := range req.Resources {
 			var entries []config.Entry
 			err := errRepeatedTooOften
 			key := configResource{resource.ResourceType, resource.ResourceName}
-			if mentions[key]++; mentions[key] <= maxMentions {
+			if !mentioned.exceed(key) {
 				entries, err = s.configsOf(call, key.kind, key.name)
 			}
 			out := kmsg.DescribeConfigsResponseResource{

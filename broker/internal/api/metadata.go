@@ -27,13 +27,15 @@ func (s *Server) metadata(call *rpc.Call, req *kmsg.MetadataRequest) {
 			s.createMissing(ctx, call, refs)
 		}
 
+		all := req.Topics == nil || req.Version == 0 && len(req.Topics) == 0
+		defer s.awaitTurn(partitionsAmong(image, refs, all))()
 		resp := kmsg.NewPtrMetadataResponse()
 		resp.ClusterID = new(image.ClusterID())
 		resp.Brokers, resp.ControllerID = liveBrokers(call, image), s.nominalController(call, image)
 		if req.IncludeClusterAuthorizedOperations {
 			resp.AuthorizedOperations = s.authorizedOnCluster(call)
 		}
-		if req.Topics == nil || req.Version == 0 && len(req.Topics) == 0 {
+		if all {
 			for topic := range image.Topics() {
 				if s.permitted(call, kmsg.ACLOperationDescribe, kmsg.ACLResourceTypeTopic, topic.Name) {
 					resp.Topics = append(resp.Topics, s.describeTopic(call, req, image, topic))
@@ -58,6 +60,23 @@ func (s *Server) metadata(call *rpc.Call, req *kmsg.MetadataRequest) {
 		}
 		return resp
 	})
+}
+
+// partitionsAmong counts only as far as manyItems.
+func partitionsAmong(image *metadata.Image, refs []topicRef, all bool) (count int) {
+	for _, ref := range refs {
+		if topic := ref.in(image); topic != nil {
+			count += int(topic.NumPartitions())
+		}
+	}
+	if all {
+		for topic := range image.Topics() {
+			if count += int(topic.NumPartitions()); count >= manyItems {
+				break
+			}
+		}
+	}
+	return count
 }
 
 func namedByID(topic kmsg.MetadataRequestTopic) bool {

@@ -74,6 +74,7 @@ type Server struct {
 
 	autoCreateWarning, dirMoveWarning rate.Sometimes
 
+	longReplies  chan struct{} // holds a token for each long reply that is being built
 	slowProduces chan struct{} // holds a token for each Produce that runs off its event loop
 
 	closing context.Context // ends background work
@@ -91,11 +92,13 @@ func NewServer(o Options) *Server {
 	s.autoCreateWarning.Interval, s.dirMoveWarning.Interval = warningInterval, warningInterval
 	s.closing, s.cancel = context.WithCancel(context.Background())
 	s.meters = newMeters(o.Config.QuotaBurst())
+	s.longReplies = make(chan struct{}, runtime.GOMAXPROCS(0))
 	s.slowProduces = make(chan struct{}, runtime.GOMAXPROCS(0))
 	leaderThrottle, _ := o.Replicas.Throttles()
 	s.fetches = fetch.NewServer(fetchSource{s}, fetch.Options{
 		MaxBytes: o.Config.FetchMaxBytes, SessionSlots: o.Config.FetchSessionCacheSlots,
-		FromRack: o.Config.FetchFromRack, Rack: o.Config.Rack, Throttle: leaderThrottle,
+		MemoryBytes: o.Config.MemoryLimitBytes,
+		FromRack:    o.Config.FetchFromRack, Rack: o.Config.Rack, Throttle: leaderThrottle,
 		Tracer: o.Tracer, Records: o.Records,
 	})
 	return s
@@ -141,6 +144,7 @@ func serve[R kmsg.Request](newRequest func() R, minVersion, maxVersion int16, ha
 		MaxVersion: maxVersion,
 		Handle: func(call *rpc.Call) {
 			req, _ := call.Request.(R) // New made it
+			dropRepeats(req)
 			handle(call, req)
 		},
 	}

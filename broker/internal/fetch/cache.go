@@ -1,6 +1,7 @@
 package fetch
 
 import (
+	"cmp"
 	"container/list"
 	"math"
 	"math/rand/v2"
@@ -21,6 +22,10 @@ const (
 	// maxCachedEntries bounds the partitions of all sessions together. A session that would pass it and
 	// finds no victim is closed, and its client goes on with full requests.
 	maxCachedEntries = 500_000
+	// Under a small memory limit there is one for each so many bytes of it.
+	memoryBytesPerEntry = 2 << 10
+	// maxTopicBytes is the longest name that a topic can have.
+	maxTopicBytes = 249
 )
 
 // owner is who opened a session. Nobody else can use or close it.
@@ -39,8 +44,9 @@ type cache struct {
 	entries int
 }
 
-func newCache(slots int) *cache {
-	return &cache{slots: slots, maxEntries: maxCachedEntries, byID: map[int32]*session{}}
+func newCache(slots int, memoryBytes int64) *cache {
+	maxEntries := min(cmp.Or(memoryBytes/memoryBytesPerEntry, maxCachedEntries), maxCachedEntries)
+	return &cache{slots: slots, maxEntries: int(maxEntries), byID: map[int32]*session{}}
 }
 
 // acquire returns the request's session, for its use alone until release.
@@ -90,6 +96,10 @@ func (c *cache) keep(s *session) int32 {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if s.id == 0 {
+		return 0
+	}
+	if s.bloated {
+		c.drop(s, nil)
 		return 0
 	}
 	c.entries += len(s.entries) - s.counted

@@ -1,6 +1,7 @@
 package fetch
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -9,8 +10,7 @@ import (
 
 func TestSessionsMakeRoomInTheLimitOnPartitions(t *testing.T) {
 	const consumer, follower = -1, 2
-	c, now := newCache(100), time.Unix(1000, 0)
-	c.maxEntries = 10
+	c, now := newCache(100, 10*memoryBytesPerEntry), time.Unix(1000, 0)
 	for _, step := range []struct {
 		what       string
 		replicaID  int32
@@ -39,6 +39,17 @@ func TestSessionsMakeRoomInTheLimitOnPartitions(t *testing.T) {
 		if c.release(s); kept != step.kept || len(c.byID) != step.sessions {
 			t.Fatalf("%s: kept %v among %d sessions, want %v and %d",
 				step.what, kept, len(c.byID), step.kept, step.sessions)
+		}
+	}
+}
+
+func TestSessionWithAnImpossiblyLongNameIsNotKept(t *testing.T) {
+	c := newCache(100, 0)
+	for _, nameBytes := range []int{maxTopicBytes, maxTopicBytes + 1} {
+		s, _, _ := c.acquire(&kmsg.FetchRequest{}, owner{}, time.Unix(1000, 0))
+		s.update(&kmsg.FetchRequestTopic{Topic: strings.Repeat("t", nameBytes)}, &kmsg.FetchRequestTopicPartition{})
+		if kept := c.keep(s) != 0; kept != (nameBytes == maxTopicBytes) || c.entries != 1 {
+			t.Errorf("a name of %d bytes: kept %v, with %d entries in all", nameBytes, kept, c.entries)
 		}
 	}
 }

@@ -67,6 +67,7 @@ type Source interface {
 type Options struct {
 	MaxBytes     int // of one reply's records
 	SessionSlots int
+	MemoryBytes  int64 // the process's limit, or 0
 	// FromRack sends a consumer in another rack than Rack, this broker's, to a follower in its own.
 	FromRack bool
 	Rack     string
@@ -89,7 +90,7 @@ func NewServer(source Source, o Options) *Server {
 	return &Server{
 		source:    source,
 		opts:      o,
-		sessions:  newCache(o.SessionSlots),
+		sessions:  newCache(o.SessionSlots, o.MemoryBytes),
 		coldReads: make(chan struct{}, maxColdReads),
 	}
 }

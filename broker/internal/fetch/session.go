@@ -29,6 +29,7 @@ type session struct {
 
 	// Used only by the owner of the session's request.
 	entries map[Key]*entry
+	bloated bool // it has a name that no topic can have, and would take more memory than is counted
 	active  []*entry
 	served  []*entry            // scratch space of replied
 	acls    metadata.ACLVersion // as of the last request
@@ -62,6 +63,7 @@ func (s *session) update(topic *kmsg.FetchRequestTopic, p *kmsg.FetchRequestTopi
 		e = &entry{session: s, key: key, sentWatermark: -1, sentStart: -1}
 		e.watch.Waker = e
 		s.entries[key] = e
+		s.bloated = s.bloated || len(key.Topic) > maxTopicBytes
 	}
 	e.position = partition.Position{
 		LeaderEpoch: p.CurrentLeaderEpoch, LastEpoch: p.LastFetchedEpoch, Offset: p.FetchOffset,
