@@ -92,6 +92,10 @@ test-faults-smoke: build ## Run the part of test-faults that CI runs
 test-starved: build ## Saturate every core for five minutes; no broker may be fenced and no leader move
 	$(FAULTS) -faults=starved -run=Saturated $(ARGS)
 
+.PHONY: test-limits
+test-limits: build ## Hold a broker with a 256 MiB memory limit against clients that misbehave; needs Linux
+	KLAMM_BIN="$(CURDIR)/bin" go test -C e2e/limits -count=1 -v -timeout=30m -limits $(ARGS)
+
 .PHONY: test-compat
 test-compat: build compat-clients ## Test with Java, kcat, Python and Node clients, Kafka's tools and franz-go's tests
 	$(call need,kcat)
@@ -155,6 +159,13 @@ fuzz: ## Run every fuzz target for FUZZTIME (default 10s)
 		go test -run='^$$' -fuzz="^$$name\$$" -fuzztime=$(or $(FUZZTIME),10s) -fuzzminimizetime=100x \
 			"./$${file%/*}" </dev/null || exit 1; \
 	done
+
+FUZZ_HANDLERS := go test -C broker/internal/fuzz -run='^$$' -fuzzminimizetime=20x
+
+.PHONY: fuzz-handlers
+fuzz-handlers: ## Fuzz every request handler of the broker and the controller, for ten minutes in all
+	$(FUZZ_HANDLERS) -fuzz=FuzzBroker -fuzztime=$(or $(FUZZTIME),7m)
+	$(FUZZ_HANDLERS) -fuzz=FuzzController -fuzztime=$(or $(FUZZTIME),3m)
 
 .PHONY: bench
 bench: build ## Measure Klamm beside Apache Kafka, in about 25 minutes; ARGS=-help lists the choices
