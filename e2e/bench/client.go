@@ -10,6 +10,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sys/unix"
+
+	"github.com/klamm-mq/klamm/e2e/internal/cluster"
 )
 
 // A flood keeps up to 28 MB unacknowledged, about what Java's producer buffers by default.
@@ -20,6 +22,9 @@ const (
 
 // newClient keeps back-offs short, so that a topic which is still being created delays nobody.
 func (d *deployment) newClient(extra ...kgo.Opt) (*kgo.Client, error) {
+	if addr := d.Brokers()[0].ListenerAddr(tlsListener); addr != "" {
+		extra = append(extra, kgo.SeedBrokers(addr), kgo.DialTLSConfig(d.TLS(cluster.Admin)))
+	}
 	return kgo.NewClient(slices.Concat([]kgo.Opt{
 		kgo.SeedBrokers(d.Bootstrap()...),
 		kgo.RequiredAcks(kgo.AllISRAcks()),

@@ -7,12 +7,18 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/klamm-mq/klamm/e2e/internal/cluster"
 )
 
 // setup is a kind of cluster. Each node holds a replica of every partition.
 type setup struct {
 	nodes int
+	// tls sends records over a second listener, with TLS and client certificates.
+	tls bool
 }
+
+const tlsListener = "SSL"
 
 // workload is one table, whose columns are filled by runs that alternate between the systems.
 type workload struct {
@@ -40,6 +46,8 @@ var workloads = []workload{
 	{"transactions", "Transactions, one node", setup{nodes: 1}, runTransactions},
 	{"rebalance", "200 members over 2,000 partitions, with group.protocol=consumer", setup{nodes: 1},
 		runRebalance},
+	{"tls", "One node over TLS, batches of up to 1 MB", setup{nodes: 1, tls: true},
+		flood{maxBatchBytes: 1_000_000, rateGoal: atLeastKafka, cpuGoal: atMostKafka}.run},
 	{"replicated", "Three nodes, three replicas, batches of up to 1 MB", setup{nodes: 3},
 		flood{maxBatchBytes: 1_000_000, latency: true, rateGoal: atLeast(1e6)}.run},
 	{"built-replicated", "Built batches of 16 KB, three replicas", setup{nodes: 3},
@@ -79,6 +87,10 @@ func benchWorkloads(ctx context.Context, o options, systems []system, kind setup
 		return nil, nil
 	}
 	for _, s := range systems {
+		if kind.tls {
+			s.options.Listeners = []string{"PLAINTEXT", tlsListener}
+			s.options.Security = &cluster.Security{Protocols: map[string]string{cluster.ControllerListener: "PLAINTEXT"}}
+		}
 		d, err := s.deploy(ctx, kind.nodes, 0)
 		if err != nil {
 			return nil, err

@@ -88,7 +88,8 @@ func parseFlags(args []string) (options, error) {
 	switch {
 	case flags.NArg() > 0:
 		return o, fmt.Errorf("unexpected argument %q; -help lists the flags", flags.Arg(0))
-	case min(o.runs, o.trials, o.kafkaTrials, o.records, o.keys, o.requests, o.rawBytes) < 1 || o.latencyTime < time.Millisecond:
+	case min(o.runs, o.trials, o.kafkaTrials, o.records, o.keys, o.requests, o.rawBytes) < 1,
+		o.latencyTime < time.Millisecond:
 		return o, errors.New("every count, and -latency-time, must be positive")
 	case o.partitions < topicPartitions || o.partitions%topicPartitions != 0:
 		return o, errors.New("-partitions must be a positive multiple of 1000")
@@ -132,6 +133,7 @@ func run(ctx context.Context, o options) error {
 	for _, part := range []func() ([]*table, error){
 		func() ([]*table, error) { return benchStartup(ctx, o, untuned) },
 		func() ([]*table, error) { return benchWorkloads(ctx, o, untuned, setup{nodes: 1}) },
+		func() ([]*table, error) { return benchWorkloads(ctx, o, untuned, setup{nodes: 1, tls: true}) },
 		func() ([]*table, error) { return benchWorkloads(ctx, o, untuned, setup{nodes: 3}) },
 		func() ([]*table, error) { return benchStored(ctx, o, systems) },
 		func() ([]*table, error) { return benchPartitions(ctx, o, systems) },
