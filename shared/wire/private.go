@@ -40,6 +40,8 @@ const (
 	TagTraceparent PrivateTag = 10004
 	// TagTracedRecords, on a partition of a Fetch response to a follower, lists the records that are traced.
 	TagTracedRecords PrivateTag = 10005
+	// TagTopicID, on a topic of a broker's AddPartitionsToTxn request, says which topic of that name is meant.
+	TagTopicID PrivateTag = 10021
 )
 
 // Bytes returns the field as it is, or nil when it is absent.

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"bytes"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -61,9 +62,12 @@ func (s *Server) answerLeader(call *rpc.Call, req *kmsg.AddPartitionsToTxnReques
 	results := make([]kmsg.AddPartitionsToTxnResponseTransaction, len(req.Transactions))
 	coordinator.Gather(len(results), func(t int, done func()) {
 		asked := &req.Transactions[t]
-		var list partitionList
+		list := partitionList{topicIDs: map[string][]byte{}}
 		for _, topic := range asked.Topics {
 			list.add(topic.Topic, topic.Partitions)
+			if id := wire.TagTopicID.Bytes(&topic.UnknownTags); id != nil {
+				list.topicIDs[topic.Topic] = id
+			}
 		}
 		reply := func(errs []error) {
 			results[t].TransactionalID = asked.TransactionalID
@@ -92,6 +96,9 @@ func (s *Server) answerLeader(call *rpc.Call, req *kmsg.AddPartitionsToTxnReques
 type partitionList struct {
 	partitions []txn.TopicPartition
 	seen       asked[txn.TopicPartition]
+	// topicIDs are those that a leader has. A coordinator that still knew an earlier topic of the same name would
+	// send the marker there, or nowhere, and the transaction would hang.
+	topicIDs map[string][]byte
 }
 
 func (l *partitionList) add(topic string, partitions []int32) {
@@ -110,6 +117,9 @@ func (l *partitionList) screen(image *metadata.Image, writable func(topic string
 	errs, refused := make([]error, 0, len(l.partitions)), false
 	for name, partitions := range txn.ByTopic(l.partitions) {
 		topic, allowed := image.TopicByName(name), writable(name)
+		if id := l.topicIDs[name]; id != nil && topic != nil && !bytes.Equal(id, topic.ID[:]) {
+			topic = nil
+		}
 		for _, partition := range partitions {
 			switch {
 			case !allowed:
@@ -117,6 +127,7 @@ func (l *partitionList) screen(image *metadata.Image, writable func(topic string
 			case topic == nil || topic.Partition(partition) == nil:
 				errs, refused = append(errs, kerr.UnknownTopicOrPartition), true
 			default:
+				l.partitions[len(errs)].Topic = topic.Name // so that transactions share one copy of it
 				errs = append(errs, kerr.OperationNotAttempted)
 			}
 		}

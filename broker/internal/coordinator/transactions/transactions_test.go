@@ -16,6 +16,7 @@ import (
 	"github.com/klamm-mq/klamm/shared/batch"
 	"github.com/klamm-mq/klamm/shared/metadata"
 	"github.com/klamm-mq/klamm/shared/vfs"
+	"github.com/klamm-mq/klamm/shared/wire"
 )
 
 // rig has the coordinator and partition 0 on its first broker, and partition 1 on its second.
@@ -227,6 +228,25 @@ func TestBadRequestsChangeNothing(t *testing.T) {
 	r.wantCode("a commit of nothing", p.end(5, true), kerr.InvalidTxnState)
 	if got := r.describe("id"); got.State != "Empty" || got.ProducerEpoch != 0 || got.TimeoutMillis != 600_000 {
 		t.Errorf("got %+v", got)
+	}
+}
+
+func TestALeaderIsNotVouchedForAboutAnotherTopicOfTheSameName(t *testing.T) {
+	r := start(t, nil)
+	p := r.producer("id", 600_000)
+	ask := func(topicID [16]byte, verifyOnly bool) int16 {
+		topic := kmsg.AddPartitionsToTxnRequestTransactionTopic{Topic: "t", Partitions: []int32{1}}
+		topic.UnknownTags.Set(uint32(wire.TagTopicID), topicID[:])
+		return st.Ask[*kmsg.AddPartitionsToTxnResponse](p.conns[0], &kmsg.AddPartitionsToTxnRequest{
+			Version: 5, Transactions: []kmsg.AddPartitionsToTxnRequestTransaction{{
+				TransactionalID: "id", ProducerID: p.id, VerifyOnly: verifyOnly,
+				Topics: []kmsg.AddPartitionsToTxnRequestTransactionTopic{topic},
+			}},
+		}).Transactions[0].Topics[0].Partitions[0].ErrorCode
+	}
+	for _, verifyOnly := range []bool{false, true} {
+		r.wantCode("another topic", ask([16]byte{1}, verifyOnly), kerr.UnknownTopicOrPartition)
+		r.wantCode("this topic", ask(r.topic.ID, verifyOnly), nil)
 	}
 }
 

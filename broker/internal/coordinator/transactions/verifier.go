@@ -9,28 +9,33 @@ import (
 
 	"github.com/klamm-mq/klamm/broker/internal/log"
 	"github.com/klamm-mq/klamm/broker/internal/txn"
+	"github.com/klamm-mq/klamm/shared/wire"
 )
 
 // question is what a partition's leader asks a coordinator before a transaction's first batch.
 type question struct {
 	id         string
 	producer   txn.Producer
-	partitions []txn.TopicPartition
+	logs       []log.ID
+	partitions []txn.TopicPartition // the same, by name
 	add        bool
 	done       func([]error)
 }
 
-func (q question) sizeBytes() int { return len(q.id) + encodedBytes(q.partitions) }
+func (q question) sizeBytes() int {
+	const topicIDBytes = 20
+	return len(q.id) + encodedBytes(q.partitions) + topicIDBytes*len(q.partitions)
+}
 
 // Verify asks a transaction's coordinator, wherever it is, whether partitions are part of the transaction; or, with
 // add, makes them so. It calls done within a bounded time, with an error or nil for each partition.
 func (c *Coordinator) Verify(id string, producerID int64, epoch int16, logs []log.ID, add bool, done func([]error)) {
-	q := question{id, txn.Producer{ID: producerID, Epoch: epoch}, make([]txn.TopicPartition, len(logs)), add, done}
+	q := question{id, txn.Producer{ID: producerID, Epoch: epoch}, logs, make([]txn.TopicPartition, len(logs)), add, done}
 	for i, l := range logs {
 		q.partitions[i] = txn.TopicPartition{Topic: l.Topic, Partition: l.Partition}
 	}
 	switch _, leader := c.locate(q.id); {
-	case leader == c.options.NodeID:
+	case leader == c.options.NodeID: // so the coordinator knows every topic that the asker does
 		c.Answer(q.id, q.producer, q.partitions, add, q.answer)
 	case len(q.id) > txn.MaxIDBytes:
 		q.fail(kerr.InvalidRequest)
@@ -64,9 +69,13 @@ func carryQuestions(questions []question, send exchange) {
 		asked := kmsg.AddPartitionsToTxnRequestTransaction{
 			TransactionalID: q.id, ProducerID: q.producer.ID, ProducerEpoch: q.producer.Epoch, VerifyOnly: !q.add,
 		}
-		for topic, partitions := range txn.ByTopic(q.partitions) {
-			asked.Topics = append(asked.Topics,
-				kmsg.AddPartitionsToTxnRequestTransactionTopic{Topic: topic, Partitions: partitions})
+		logs := q.logs
+		for name, partitions := range txn.ByTopic(q.partitions) {
+			topic := kmsg.AddPartitionsToTxnRequestTransactionTopic{Topic: name, Partitions: partitions}
+			if id := logs[0].TopicID; id != [16]byte{} {
+				topic.UnknownTags.Set(uint32(wire.TagTopicID), id[:])
+			}
+			asked.Topics, logs = append(asked.Topics, topic), logs[len(partitions):]
 		}
 		req.Transactions = append(req.Transactions, asked)
 	}
