@@ -64,9 +64,14 @@ func outcomeOf(a alteration, err error) altered {
 	}
 }
 
+var errOneLogger = wire.Refusal(kerr.InvalidRequest, "Klamm has one logger; set logging.level and restart the broker")
+
 func (s *Server) screenAlteration(call *rpc.Call, a alteration) error {
 	if err := config.CheckEdits(a.Configs); err != nil {
 		return err
+	}
+	if a.ResourceType == kmsg.ConfigResourceTypeBrokerLogger && call.Request.Key() == kmsg.AlterConfigs.Int16() {
+		return errOneLogger // the older API has no loggers at all, whoever asks
 	}
 	if err := s.authorizeConfigs(call, kmsg.ACLOperationAlterConfigs, a.ResourceType, a.ResourceName); err != nil {
 		return err
@@ -80,7 +85,7 @@ func (s *Server) screenAlteration(call *rpc.Call, a alteration) error {
 		}
 		return s.checkOwnID(a.ResourceName)
 	case kmsg.ConfigResourceTypeBrokerLogger:
-		return wire.Refusal(kerr.InvalidRequest, "Klamm has one logger; set logging.level and restart the broker")
+		return errOneLogger
 	default:
 		return wire.Refusal(kerr.InvalidConfig, "only topics and brokers have settings in Klamm")
 	}

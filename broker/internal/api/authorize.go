@@ -91,6 +91,8 @@ func (s *Server) authorizedOnCluster(call *rpc.Call) int32 {
 	return s.authorizedOperations(call, clusterOperations, kmsg.ACLResourceTypeCluster, auth.ClusterName)
 }
 
+var errRepeatedTopic = wire.Refusal(kerr.InvalidRequest, "the request names this topic more than once")
+
 // screenTopics returns the items about topics that are allowed, and refuses each other topic once.
 func screenTopics[T any](
 	items []T, topicOf func(T) string, allowed func(topic string) bool, refuse func(topic string, err error),
@@ -106,7 +108,7 @@ func screenTopics[T any](
 	}
 	for _, topic := range denied {
 		if mentions[topic] > 1 { // Kafka notices that first
-			refuse(topic, wire.Refusal(kerr.InvalidRequest, "the request names this topic more than once"))
+			refuse(topic, errRepeatedTopic)
 		} else {
 			refuse(topic, kerr.TopicAuthorizationFailed)
 		}

@@ -50,11 +50,16 @@ func (s *Server) checkDeletionEnabled(version int16) error {
 func (s *Server) screenDeletions(
 	call *rpc.Call, topics []kmsg.DeleteTopicsRequestTopic,
 ) (passed []kmsg.DeleteTopicsRequestTopic, denied []kmsg.DeleteTopicsResponseTopic) {
-	image := s.image()
+	image, deniedAt := s.image(), map[topicRef]int{}
 	for _, topic := range topics {
 		ref := topicRef{id: topic.TopicID, byID: topic.Topic == nil}
 		if !ref.byID {
 			ref.name = *topic.Topic
+		}
+		asGiven := ref
+		if at, repeated := deniedAt[asGiven]; repeated {
+			denied[at] = deleteTopicsFailed(errRepeatedTopic, topic).Topics[0]
+			continue
 		}
 		_, err := s.topicFor(call, kmsg.ACLOperationDelete, image, ref)
 		known := ref.in(image)
@@ -76,6 +81,7 @@ func (s *Server) screenDeletions(
 		default:
 			err = kerr.TopicAuthorizationFailed
 		}
+		deniedAt[asGiven] = len(denied)
 		denied = append(denied, deleteTopicsFailed(err, topic).Topics...)
 	}
 	return passed, denied

@@ -16,7 +16,7 @@ func (s fetchSource) Readable(
 	call *rpc.Call, reader partition.Reader, key fetch.Key,
 ) (*partition.Partition, error) {
 	ref := fetchedTopic(call, key)
-	if reader == partition.Consumer || reader == partition.RoamingConsumer {
+	if reader != partition.Follower {
 		return s.replicaFor(call, kmsg.ACLOperationRead, ref, key.Partition)
 	}
 

@@ -18,7 +18,8 @@ func (s *Server) joinGroup(call *rpc.Call, req *kmsg.JoinGroupRequest) {
 	reply := func(joined group.Joined, err error) {
 		resp := kmsg.NewPtrJoinGroupResponse()
 		resp.ErrorCode, resp.MemberID = wire.ErrorCode(err), cmp.Or(joined.MemberID, memberID)
-		if errors.Is(err, kerr.GroupMaxSizeReached) || errors.Is(err, kerr.NotCoordinator) {
+		if errors.Is(err, kerr.GroupMaxSizeReached) || errors.Is(err, kerr.NotCoordinator) ||
+			errors.Is(err, kerr.GroupAuthorizationFailed) {
 			resp.MemberID = "" // as Kafka answers
 		}
 		if err == nil {

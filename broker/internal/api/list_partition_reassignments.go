@@ -12,6 +12,14 @@ func (s *Server) listPartitionReassignments(call *rpc.Call, req *kmsg.ListPartit
 	s.forwardForCluster(call, kmsg.ACLOperationDescribe, timeoutMs, func(err error) kmsg.Response {
 		resp := kmsg.NewPtrListPartitionReassignmentsResponse()
 		resp.ErrorCode, resp.ErrorMessage = wire.ErrorCode(err), message(err)
+		for _, topic := range req.Topics {
+			out := kmsg.ListPartitionReassignmentsResponseTopic{Topic: topic.Topic}
+			for _, index := range topic.Partitions {
+				out.Partitions = append(out.Partitions,
+					kmsg.ListPartitionReassignmentsResponseTopicPartition{Partition: index})
+			}
+			resp.Topics = append(resp.Topics, out)
+		}
 		return resp
 	})
 }

@@ -117,7 +117,11 @@ func (m *Machine) sendRequest(l *lane) {
 		default:
 			err = unclear(err)
 		}
-		m.pace(l, err)
+		if code, ok := errors.AsType[*kerr.Error](err); ok && !code.Retriable {
+			m.pace(l, nil) // one client's refusal is no reason to hold up the others
+		} else {
+			m.pace(l, err)
+		}
 		if errors.Is(err, ErrUnsent) || errors.Is(err, kerr.NotController) {
 			m.requests = slices.Insert(m.requests, 0, next)
 			return

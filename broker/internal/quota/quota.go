@@ -96,7 +96,7 @@ func (m *Meter) Account(image *metadata.Image, principal, clientID string) (Acco
 	}
 	return Account{
 		meter: m, BytesPerSecond: rate,
-		id: maphash.Comparable(m.seed, who),
+		id:         maphash.Comparable(m.seed, who),
 		overflowID: maphash.Comparable(m.seed, sharers{entity: entity, overflow: true}),
 	}, true
 }

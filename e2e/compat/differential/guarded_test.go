@@ -69,7 +69,10 @@ func (s *session) startCoordinators() {
 	s.eventually("the coordinators", func() bool {
 		return succeeded(s.call(0, findCoordinator(0, "any"))) && succeeded(s.call(0, findCoordinator(1, "any"))) &&
 			succeeded(s.call(0, offsetFetch("a"))) && succeeded(s.call(0, offsetFetch("b"))) &&
-			succeeded(s.call(0, kmsg.NewPtrListTransactionsRequest()))
+			succeeded(s.call(0, kmsg.NewPtrListTransactionsRequest())) && succeeded(s.call(0, firstEpoch(new("any"))))
+	})
+	s.eventually("producer ids", func() bool {
+		return succeeded(s.call(0, firstEpoch(nil)))
 	})
 	s.must(0, createTopics(assigned(s.barrierTopic(), single)))
 	s.side.live = []int32{0}

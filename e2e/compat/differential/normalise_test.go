@@ -23,6 +23,7 @@ var perCluster = map[string]func(s *session, value int64) string{
 	"Timestamp":             (*session).timestamp,
 	"FirstTimestamp":        (*session).timestamp,
 	"MaxTimestamp":          (*session).timestamp,
+	"StartTimestamp":        (*session).timestamp,
 	"LastFetchTimestamp":    (*session).timestamp,
 	"LastCaughtUpTimestamp": (*session).timestamp,
 
@@ -88,7 +89,7 @@ var hashOrdered = []string{
 	"DescribeLogDirsResponseDir.Topics", "DescribeLogDirsResponseDirTopic.Partitions",
 	"ListPartitionReassignmentsResponse.Topics", "ListOffsetsResponse.Topics", "ListOffsetsResponseTopic.Partitions",
 	"AlterUserSCRAMCredentialsResponse.Results", "DescribeUserSCRAMCredentialsResponse.Results",
-	"DescribeClientQuotasResponseEntry.Values",
+	"DescribeClientQuotasResponseEntry.Values", "AddPartitionsToTxnResponse.Topics",
 }
 
 // hashOrderedWithoutNames are such lists whose elements have no identifier. They are sorted.
@@ -182,6 +183,10 @@ func (s *session) convert(owner, field string, v reflect.Value) *tree {
 		return leaf("%d", value.Len())
 	case [16]byte:
 		return s.uuid(value)
+	case []string:
+		if field == "SupportedMechanisms" && value != nil { // a hash set
+			return leaf("%v", slices.Sorted(slices.Values(value)))
+		}
 	case []byte:
 		if field == "RecordBatches" && len(value) > 0 {
 			return s.convert(owner, field, reflect.ValueOf(decodeBatches(value)))

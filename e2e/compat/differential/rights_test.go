@@ -153,7 +153,9 @@ var (
 		}
 	}))
 
-	_ = defineRights(kmsg.ApiVersions, just(func(scene) kmsg.Request { return apiVersions("differential", "1.0") }))
+	_ = defineRights(kmsg.ApiVersions, func(c scene) {
+		c.observe("succeeds, as "+c.caller, succeeded(c.callOn(c.conn, apiVersions("differential", "1.0"))))
+	})
 	_ = defineRights(kmsg.DescribeCluster, just(func(scene) kmsg.Request {
 		return &kmsg.DescribeClusterRequest{IncludeClusterAuthorizedOperations: true, EndpointType: 1}
 	}))
