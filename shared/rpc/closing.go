@@ -57,9 +57,6 @@ func (c *Conn) checkIdle() {
 	} else if !c.flushing && (c.unended > 0 || c.in.starved && len(c.in.stash) > 0) {
 		c.touch() // it is the peer that waits
 	}
-	if c.throttling.active && !c.stopping {
-		c.touch() // likewise
-	}
 	if left := limit - time.Since(c.hub.started) + time.Duration(c.lastActive.Load()); left > 0 {
 		c.idleTimer.Reset(left)
 		return

@@ -204,7 +204,7 @@ func TestDecodedElementsAreLimitedForEachRequestAndInTotal(t *testing.T) {
 }
 
 func TestThrottledConnectionIsToldAtOnceAndThenMuted(t *testing.T) {
-	inBubble(t, ServerOptions{MaxIdle: time.Second}, func(t *testing.T, r *rig) {
+	inBubble(t, ServerOptions{}, func(t *testing.T, r *rig) {
 		p := r.connect()
 		p.send(produce(1))
 		call := r.started(1)[0]
@@ -230,5 +230,20 @@ func TestThrottledConnectionIsToldAtOnceAndThenMuted(t *testing.T) {
 		time.Sleep(time.Millisecond)
 		r.started(1)[0].NoReply()
 		r.started(1)
+	})
+}
+
+func TestLongThrottleDoesNotKeepADeadConnection(t *testing.T) {
+	inBubble(t, ServerOptions{}, func(t *testing.T, r *rig) {
+		p := r.connect()
+		p.send(produce(1), produce(1))
+		call := r.started(1)[0]
+		call.Throttle(time.Hour)
+		call.NoReply()
+		_ = p.Close()
+		time.Sleep(lingerTimeout)
+		if r.started(0); !p.isClosed() {
+			t.Error("still open")
+		}
 	})
 }

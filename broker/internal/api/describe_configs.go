@@ -20,12 +20,12 @@ func (s *Server) describeConfigs(call *rpc.Call, req *kmsg.DescribeConfigsReques
 		const settingsOfATopic = 35
 		defer s.awaitTurn(len(req.Resources) * settingsOfATopic)()
 		resp := kmsg.NewPtrDescribeConfigsResponse()
-		mentioned := mentions[configResource]{}
+		mentions := map[configResource]int{}
 		for _, resource := range req.Resources {
 			var entries []config.Entry
 			err := errRepeatedTooOften
 			key := configResource{resource.ResourceType, resource.ResourceName}
-			if !mentioned.exceed(key) {
+			if mentions[key]++; mentions[key] <= maxMentions {
 				entries, err = s.configsOf(call, key.kind, key.name)
 			}
 			out := kmsg.DescribeConfigsResponseResource{

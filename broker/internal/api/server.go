@@ -144,7 +144,6 @@ func serve[R kmsg.Request](newRequest func() R, minVersion, maxVersion int16, ha
 		MaxVersion: maxVersion,
 		Handle: func(call *rpc.Call) {
 			req, _ := call.Request.(R) // New made it
-			dropRepeats(req)
 			handle(call, req)
 		},
 	}

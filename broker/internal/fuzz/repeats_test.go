@@ -69,7 +69,7 @@ func eachList(path string, v reflect.Value, visit func(path string, list reflect
 	}
 }
 
-// Otherwise a request within the limits could have a reply of gigabytes.
+// A few repeats may be answered, as in Kafka. Otherwise a request within the limits could have a reply of gigabytes.
 func TestNamingAThingAgainDoesNotDescribeItAgain(t *testing.T) {
 	n := startNode(t, t.TempDir())
 	defer func() { must(t, n.close()) }()
@@ -96,7 +96,7 @@ func TestNamingAThingAgainDoesNotDescribeItAgain(t *testing.T) {
 					must(t, err)
 					return len(frame)
 				}
-				if each := (replyBytes(20) - replyBytes(10)) / 10; each > maxBytesPerRepeat {
+				if each := (replyBytes(100) - replyBytes(50)) / 50; each > maxBytesPerRepeat {
 					t.Errorf("%s, version %d: each repeat adds %d bytes to the reply", path, req.GetVersion(), each)
 				}
 			})
