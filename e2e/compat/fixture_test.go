@@ -101,7 +101,7 @@ func (f *fixture) bootstrap() string { return strings.Join(f.Bootstrap(), ",") }
 // client returns a franz-go client that ends with the test.
 func (f *fixture) client(options ...kgo.Opt) *kgo.Client {
 	f.t.Helper()
-	client, err := kgo.NewClient(append(options,
+	client, err := kgo.NewClient(append(slices.Concat(f.ClientOptions(cluster.Admin), options),
 		kgo.SeedBrokers(f.Bootstrap()...), kgo.MetadataMinAge(50*time.Millisecond))...)
 	f.must(err)
 	f.t.Cleanup(client.Close)

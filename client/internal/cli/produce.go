@@ -244,6 +244,9 @@ func (t *tally) result(limitBytes int) (written int, err error) {
 	case errors.Is(t.err, kerr.UnknownTopicOrPartition):
 		return t.written, fmt.Errorf("line %d: the topic does not exist; create it with 'klamm topics create'",
 			t.failedLine)
+	case errors.Is(t.err, kerr.ClusterAuthorizationFailed): // That is how a producer id is refused.
+		return t.written, fmt.Errorf("line %d: this user may write to no topic; 'klamm acls add --producer' allows "+
+			"it (%s)", t.failedLine, kerr.ClusterAuthorizationFailed.Message)
 	case errors.Is(t.err, kgo.ErrRecordTimeout):
 		return t.written, fmt.Errorf("line %d: %w; 'klamm topics describe' shows whether its partition has a "+
 			"leader and enough replicas in sync", t.failedLine, t.err)

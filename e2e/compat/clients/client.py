@@ -8,7 +8,7 @@ from kafka.net.sasl.oauth import AbstractTokenProvider
 MAX_REQUEST_BYTES = 32 << 20
 
 
-class FixedToken(AbstractTokenProvider):
+class FixedToken(AbstractTokenProvider):  # type: ignore[misc]  # The library has no types.
     def __init__(self, text: str) -> None:
         self.text = text
 
