@@ -87,6 +87,7 @@ test-faults: build ## Break real clusters under load: 200 random faults, a milli
 .PHONY: test-faults-smoke
 test-faults-smoke: build ## Run the part of test-faults that CI runs
 	$(FAULTS) -faults=smoke $(ARGS)
+	$(FAULTS) -faults=smoke -faults.secured -run=RandomFaults $(ARGS)
 
 .PHONY: test-starved
 test-starved: build ## Saturate every core for five minutes; no broker may be fenced and no leader move

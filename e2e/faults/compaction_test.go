@@ -62,10 +62,11 @@ type keyValues struct {
 }
 
 func newKeyValues(r *rig) *keyValues {
-	client, err := kgo.NewClient(kgo.SeedBrokers(r.Bootstrap()...), kgo.DefaultProduceTopic(compactedTopic),
+	client, err := kgo.NewClient(append(r.ClientOptions(cluster.Admin),
+		kgo.SeedBrokers(r.Bootstrap()...), kgo.DefaultProduceTopic(compactedTopic),
 		kgo.ProducerBatchMaxBytes(16<<10), kgo.ProducerBatchCompression(kgo.NoCompression()),
 		kgo.UnknownTopicRetries(-1), kgo.RecordDeliveryTimeout(patience), kgo.MetadataMinAge(askTimeout/10),
-		kgo.StopProducerOnDataLossDetected(), kgo.DisableClientMetrics())
+		kgo.StopProducerOnDataLossDetected(), kgo.DisableClientMetrics())...)
 	r.must(err)
 	r.t.Cleanup(client.Close)
 	created, err := kadm.NewClient(client).CreateTopic(r.ctx, 1, replicas, map[string]*string{

@@ -12,6 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/klamm-mq/klamm/e2e/internal/cluster"
 	"github.com/klamm-mq/klamm/e2e/internal/history"
 )
 
@@ -116,18 +117,18 @@ func (l *load) client(name string, options ...kgo.Opt) *kgo.Client {
 }
 
 func (r *rig) clientOptions(ctx context.Context, name string) []kgo.Opt {
-	return []kgo.Opt{
+	return append(r.ClientOptions(cluster.Admin),
 		kgo.ClientID(name),
 		kgo.SeedBrokers(r.Bootstrap()...),
 		kgo.WithContext(ctx),
-		kgo.MetadataMinAge(100 * time.Millisecond),
-		kgo.MetadataMaxAge(5 * time.Second),
+		kgo.MetadataMinAge(100*time.Millisecond),
+		kgo.MetadataMaxAge(5*time.Second),
 		kgo.RetryBackoffFn(func(int) time.Duration { return 100 * time.Millisecond }),
 		kgo.RequestRetries(1000), // the default count would be spent in two seconds at that pace
 		kgo.AlwaysRetryEOF(),     // a broker may die between accepting and answering
-		kgo.FetchMaxWait(500 * time.Millisecond),
+		kgo.FetchMaxWait(500*time.Millisecond),
 		kgo.DisableClientMetrics(),
-	}
+	)
 }
 
 func (l *load) close() {

@@ -19,7 +19,7 @@ import (
 const askTimeout = 3 * time.Second
 
 func dial(ctx context.Context, addr string) (*rpc.Client, error) {
-	return rpc.Dial(ctx, addr, rpc.ClientOptions{ClientID: "observer"})
+	return rpc.Dial(ctx, addr, rpc.ClientOptions{ClientID: "observer", Security: securityOf(ctx, addr)})
 }
 
 // ask sends one request to one address, with no retry and no cache.

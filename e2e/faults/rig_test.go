@@ -49,6 +49,9 @@ func usual(settings ...string) setup {
 		"transaction.state.log.replication.factor": "3",
 		"group.initial.rebalance.delay.ms":         "0",
 	}
+	if *secured {
+		s.secure()
+	}
 	for i := 0; i < len(settings); i += 2 {
 		s.Settings[settings[i]] = settings[i+1]
 	}
@@ -90,6 +93,9 @@ func start(t *testing.T, s setup) *rig {
 	}
 	t.Cleanup(r.network.Close)
 	t.Cleanup(r.keepLogsOfFailure)
+	if s.Security != nil {
+		r.useSecurity()
+	}
 	r.route(s.proxyClients)
 	r.absent = slices.Clone(r.Nodes[len(r.Nodes)-s.spares:])
 	r.startNodes(except(r.Nodes, r.absent...)...)

@@ -6,6 +6,7 @@ package proxy
 
 import (
 	"bufio"
+	"crypto/tls"
 	"encoding/binary"
 	"net"
 	"slices"
@@ -32,6 +33,10 @@ const bufferBytes = 32 << 10
 
 // Network is a set of proxies and the cuts between their peers.
 type Network struct {
+	// TLS, if set before Listen, is for listeners that use it. The proxy has to read the client id, so it ends the
+	// dialler's TLS and begins its own, with this configuration for both.
+	TLS *tls.Config
+
 	running sync.WaitGroup
 
 	mu        sync.Mutex
@@ -117,7 +122,8 @@ func (n *Network) Close() {
 func (n *Network) serve(dialler *net.TCPConn, name, target string) {
 	c := &conn{link: Link{To: name}, sockets: []*net.TCPConn{dialler}}
 	n.update(c, func() { n.conns[c] = true })
-	requests := bufio.NewReaderSize(dialler, bufferBytes)
+	front := n.secure(dialler, tls.Server)
+	requests := bufio.NewReaderSize(front, bufferBytes)
 	from, err := peekClientID(requests)
 	n.update(c, func() { c.link.From = from })
 	out, back := Link{from, name}, Link{name, from}
@@ -133,8 +139,16 @@ func (n *Network) serve(dialler *net.TCPConn, name, target string) {
 	}
 	server, _ := dialled.(*net.TCPConn)
 	n.update(c, func() { c.sockets = append(c.sockets, server) })
-	n.running.Go(func() { n.relay(c, back, bufio.NewReaderSize(server, bufferBytes), dialler) })
-	n.relay(c, out, requests, server)
+	rear := n.secure(server, tls.Client)
+	n.running.Go(func() { n.relay(c, back, bufio.NewReaderSize(rear, bufferBytes), front) })
+	n.relay(c, out, requests, rear)
+}
+
+func (n *Network) secure(socket net.Conn, side func(net.Conn, *tls.Config) *tls.Conn) net.Conn {
+	if n.TLS == nil {
+		return socket
+	}
+	return side(socket, n.TLS)
 }
 
 // peekClientID waits for the first request, which is ApiVersions and so fits the buffer.
@@ -151,7 +165,7 @@ func peekClientID(requests *bufio.Reader) (string, error) {
 	return string(header.ClientID), err
 }
 
-func (n *Network) relay(c *conn, link Link, from *bufio.Reader, to *net.TCPConn) {
+func (n *Network) relay(c *conn, link Link, from *bufio.Reader, to net.Conn) {
 	for {
 		_, err := from.Peek(1)
 		if !n.await(c, link) || err != nil {
