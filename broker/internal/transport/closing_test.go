@@ -53,6 +53,30 @@ func TestRequestsSentBeforeCloseAreHandled(t *testing.T) {
 	})
 }
 
+// A socket that has been reset has no remote address, which gnet takes for granted.
+func TestResetWhileReadingIsPausedEndsOnlyThatConnection(t *testing.T) {
+	onBothDrivers(t, func(t *testing.T, d driver) {
+		s, calls := d.park(t, rpc.ServerOptions{})
+		p := s.dial()
+		p.send(produce(0, nil))
+		first := await(t, calls)
+		must(t, p.SetWriteDeadline(time.Now().Add(100*time.Millisecond)))
+		for err := error(nil); err == nil; {
+			_, err = p.Write(produce(1, make([]byte, 3000)))
+		}
+		must(t, p.SetLinger(0))
+		must(t, p.Close())
+		for call := first; call != nil; {
+			call.NoReply()
+			select {
+			case call = <-calls:
+			case <-first.Session.Done():
+				call = nil
+			}
+		}
+	})
+}
+
 func TestHalfClosedPeerGetsItsReplies(t *testing.T) {
 	onBothDrivers(t, func(t *testing.T, d driver) {
 		s, calls := d.park(t, rpc.ServerOptions{})

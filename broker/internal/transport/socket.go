@@ -104,7 +104,9 @@ func (s *socket) StartReading() {
 		if conn == nil {
 			conn, err = s.reopen()
 		}
-		if err == nil {
+		if err == nil && conn.RemoteAddr() == nil {
+			s.readRemains(conn)
+		} else if err == nil {
 			err = s.loop.enroll(s, conn)
 		}
 		if err != nil {
@@ -113,10 +115,30 @@ func (s *socket) StartReading() {
 	})
 }
 
+// readRemains reads what a peer sent before it reset the connection, which never blocks. gnet would panic at such
+// a socket, since it no longer has a remote address.
+func (s *socket) readRemains(conn net.Conn) {
+	defer conn.Close()
+	for buf := make([]byte, readOnBytes); ; {
+		n, _ := conn.Read(buf)
+		if n == 0 {
+			s.conn.EndInput()
+			return
+		}
+		if !s.conn.Feed(buf[:n], nil) {
+			return
+		}
+	}
+}
+
 func (s *socket) Wake() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.closed {
+	switch {
+	case s.closed:
+	case s.events == nil: // it was reset before it ever joined the loop
+		go s.conn.Resume()
+	default:
 		_ = s.events.Execute(context.Background(), s) // the loop outlives every open socket
 	}
 }
