@@ -33,15 +33,18 @@ func TestEachWayInWhichABankIsWrongIsFound(t *testing.T) {
 		doctor func(*Bank)
 		want   []Kind
 	}{
-		"sound":             {func(*Bank) {}, nil},
-		"lost":              {func(b *Bank) { show(b, 3) }, []Kind{Lost, CursorApart}},
-		"aborted":           {func(b *Bank) { show(b, 0, 1) }, []Kind{AbortedVisible}},
-		"twice":             {func(b *Bank) { show(b, 0, 3, 3) }, []Kind{Duplicate}},
-		"an order twice":    {func(b *Bank) { show(b, 0, 2, 3) }, []Kind{CursorApart}},
-		"twice and skipped": {func(b *Bank) { show(b, 0, 2, 3); b.Transfers[0].Order, b.Cursors[0] = 2, 3 }, []Kind{CursorApart}},
-		"offset alone":      {func(b *Bank) { show(b, 0) }, []Kind{CursorApart}},
-		"records alone":     {func(b *Bank) { b.Cursors[0] = 1 }, []Kind{CursorApart}},
-		"invented":          {func(b *Bank) { b.Transfers, b.Cursors[0] = b.Transfers[:3], 1 }, []Kind{Invented}},
+		"sound":          {func(*Bank) {}, nil},
+		"lost":           {func(b *Bank) { show(b, 3) }, []Kind{Lost, CursorApart}},
+		"aborted":        {func(b *Bank) { show(b, 0, 1) }, []Kind{AbortedVisible}},
+		"twice":          {func(b *Bank) { show(b, 0, 3, 3) }, []Kind{Duplicate}},
+		"an order twice": {func(b *Bank) { show(b, 0, 2, 3) }, []Kind{CursorApart}},
+		"twice and skipped": {func(b *Bank) {
+			show(b, 0, 2, 3)
+			b.Transfers[0].Order, b.Cursors[0] = 2, 3
+		}, []Kind{CursorApart}},
+		"offset alone":  {func(b *Bank) { show(b, 0) }, []Kind{CursorApart}},
+		"records alone": {func(b *Bank) { b.Cursors[0] = 1 }, []Kind{CursorApart}},
+		"invented":      {func(b *Bank) { b.Transfers, b.Cursors[0] = b.Transfers[:3], 1 }, []Kind{Invented}},
 		"torn": {
 			func(b *Bank) { b.Statements["a"][1], b.Cursors[0] = b.Statements["a"][1][:1], 1 }, []Kind{Torn, Unbalanced},
 		},
