@@ -48,8 +48,10 @@ func TestTransactionsEndInEveryWayAndShowInSpansAndMetrics(t *testing.T) {
 	}
 	metrics.awaitSeries(series{
 		`klamm_transactions{state="open"}`: 0, `klamm_transactions{state="ending"}`: 0,
-		`klamm_transactions_ended_total{outcome="committed"}`: 2, `klamm_transactions_ended_total{outcome="aborted"}`: 1,
-		`klamm_transactions_ended_total{outcome="timed_out"}`: 1, `klamm_transactions_ended_total{outcome="fenced"}`: 1,
+		`klamm_transactions_ended_total{outcome="committed"}`: 2,
+		`klamm_transactions_ended_total{outcome="aborted"}`:   1,
+		`klamm_transactions_ended_total{outcome="timed_out"}`: 1,
+		`klamm_transactions_ended_total{outcome="fenced"}`:    1,
 	})
 	for _, want := range [][3]string{
 		{"classic", "committed", "client"}, {"aborted", "aborted", "client"},

@@ -29,7 +29,8 @@ func (b *bank) keepTelling(teller int32) {
 		own := rand.New(rand.NewPCG(rng.Uint64(), 0))
 		b.telling.Go(func() {
 			defer kill()
-			_ = b.tell(ctx, teller, own) // the history has the outcomes, and awaitTransfers notices a teller that never works
+			// The history has the outcomes, and awaitTransfers notices a teller that never works.
+			_ = b.tell(ctx, teller, own)
 		})
 		sleep(ctx, time.Duration(rng.Int64N(int64(longestShift))))
 		switch rng.IntN(8) {
@@ -117,7 +118,7 @@ func (b *bank) transfer(
 	settle(history.Acknowledged)
 	if nextID, nextEpoch, err := client.ProducerID(ctx); err == nil &&
 		(nextID == id && nextEpoch == epoch) != isClassic(teller) {
-		b.load.complain(fmt.Errorf("teller %d does not follow its protocol: epoch %d, then %d", teller, epoch, nextEpoch))
+		b.load.complain(fmt.Errorf("teller %d uses the other protocol: epoch %d, then %d", teller, epoch, nextEpoch))
 	}
 	return nil
 }

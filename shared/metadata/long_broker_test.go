@@ -9,7 +9,8 @@ func TestOnlyABrokerThatSetsTransactionsReplicasNeedsTheNewerFormat(t *testing.T
 	for replicas, version := range map[int16]byte{0: firstVersion, 2: formatVersion} {
 		record := BrokerRecord{Broker{ID: 1, Epoch: 1, Settings: BrokerSettings{TransactionsReplicas: replicas}}}
 		data := EncodeRecords([]Record{record})
-		if got, err := DecodeRecords(data); err != nil || data[1] != version || !reflect.DeepEqual(got, []Record{record}) {
+		got, err := DecodeRecords(data)
+		if err != nil || data[1] != version || !reflect.DeepEqual(got, []Record{record}) {
 			t.Errorf("version %d decodes to %+v, %v", data[1], got, err)
 		}
 		im := &Image{}

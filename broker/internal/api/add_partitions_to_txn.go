@@ -74,9 +74,10 @@ func (s *Server) answerLeader(call *rpc.Call, req *kmsg.AddPartitionsToTxnReques
 			for topic, partitions := range txn.ByTopic(list.partitions) {
 				result := kmsg.AddPartitionsToTxnResponseTransactionTopic{Topic: topic}
 				for i, partition := range partitions {
-					result.Partitions = append(result.Partitions, kmsg.AddPartitionsToTxnResponseTransactionTopicPartition{
-						Partition: partition, ErrorCode: wire.ErrorCode(errs[i]),
-					})
+					result.Partitions = append(result.Partitions,
+						kmsg.AddPartitionsToTxnResponseTransactionTopicPartition{
+							Partition: partition, ErrorCode: wire.ErrorCode(errs[i]),
+						})
 				}
 				results[t].Topics, errs = append(results[t].Topics, result), errs[len(partitions):]
 			}

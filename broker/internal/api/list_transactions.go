@@ -64,7 +64,8 @@ type transactionFilter struct {
 
 func newTransactionFilter(req *kmsg.ListTransactionsRequest, now time.Time) (*transactionFilter, error) {
 	f := &transactionFilter{
-		states: asked[string]{}, producerIDs: asked[int64]{}, longerThanMs: req.DurationFilterMillis, nowMs: now.UnixMilli(),
+		states: asked[string]{}, producerIDs: asked[int64]{},
+		longerThanMs: req.DurationFilterMillis, nowMs: now.UnixMilli(),
 	}
 	known := kmsg.TransactionStateStrings()
 	for _, state := range req.StateFilters {

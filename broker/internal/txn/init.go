@@ -53,8 +53,10 @@ func (e *entry) successor() Producer {
 
 func (s *State) create(id string, was Producer, timeoutMs int32) (Producer, error) {
 	if s.idUnits+idUnits(id) > s.config.MaxIDs {
-		return NoProducer, fmt.Errorf("its partition of __transaction_state is at transactional.id.max.per.partition=%d; "+
-			"reuse ids, raise that or lower transactional.id.expiration.ms: %w", s.config.MaxIDs, kerr.PolicyViolation)
+		return NoProducer, fmt.Errorf(
+			"its partition of __transaction_state is at transactional.id.max.per.partition=%d; "+
+				"reuse ids, raise that or lower transactional.id.expiration.ms: %w",
+			s.config.MaxIDs, kerr.PolicyViolation)
 	}
 	if err := s.checkFits(id, nil); err != nil {
 		return NoProducer, err

@@ -37,7 +37,8 @@ func (s *State) checkFits(id string, partitions []TopicPartition) error {
 		}
 	}
 	if limit := s.env.MaxBatchBytes(); sizeBytes > limit {
-		return fmt.Errorf("its record, with %d partitions, would exceed max.message.bytes=%d of __transaction_state: %w",
+		return fmt.Errorf(
+			"its record, with %d partitions, would exceed max.message.bytes=%d of __transaction_state: %w",
 			len(partitions), limit, kerr.PolicyViolation)
 	}
 	return nil

@@ -322,7 +322,8 @@ func TestATransactionThatFillsItsRecordCanStillEnd(t *testing.T) {
 func TestRecordsHaveKafkasFormat(t *testing.T) {
 	r := newRig(t)
 	r.open()
-	for record := range r.log[1].Records() {
+	for record, err := range r.log[1].Records() {
+		r.is(err, nil)
 		r.equal(fmt.Sprintf("%x", record.Key), "0000"+"00026964")
 		r.equal(fmt.Sprintf("%x", record.Value), "0001"+"00000000000003e9"+"0000"+"0000ea60"+"01"+ // up to the state
 			"02"+"0261"+"02"+"00000000"+"00"+ // one topic, one partition

@@ -106,7 +106,8 @@ func (b *Bank) checkStatement(verdict Verdict, reader string) {
 	for teller, cursor := range b.Cursors {
 		done := slices.Sorted(slices.Values(orders[teller]))
 		if n := int64(len(done)); n != cursor || n > 0 && done[n-1] != n-1 || len(slices.Compact(done)) != int(n) {
-			fail(CursorApart, "teller %d is at offset %d, and its %d transfers are not one for each before", teller, cursor, n)
+			fail(CursorApart, "teller %d is at offset %d, and its %d transfers are not one for each before",
+				teller, cursor, n)
 		}
 	}
 }

@@ -46,7 +46,8 @@ func TestEachWayInWhichABankIsWrongIsFound(t *testing.T) {
 		"records alone": {func(b *Bank) { b.Cursors[0] = 1 }, []Kind{CursorApart}},
 		"invented":      {func(b *Bank) { b.Transfers, b.Cursors[0] = b.Transfers[:3], 1 }, []Kind{Invented}},
 		"torn": {
-			func(b *Bank) { b.Statements["a"][1], b.Cursors[0] = b.Statements["a"][1][:1], 1 }, []Kind{Torn, Unbalanced},
+			func(b *Bank) { b.Statements["a"][1], b.Cursors[0] = b.Statements["a"][1][:1], 1 },
+			[]Kind{Torn, Unbalanced},
 		},
 		"readers differ": {func(b *Bank) {
 			first := b.Statements["a"]

@@ -64,7 +64,8 @@ func (c *Coordinator) trace(e txn.Ended, outcome string) {
 	span.SetAttributes(semconv.MessagingSystemKafka, telemetry.Text("klamm.transaction.id", e.TransactionalID),
 		attribute.String("klamm.transaction.outcome", outcome),
 		attribute.Int("klamm.transaction.partitions", len(e.Partitions)),
-		attribute.Int64("klamm.producer.id", e.Producer.ID), attribute.Int("klamm.producer.epoch", int(e.Producer.Epoch)))
+		attribute.Int64("klamm.producer.id", e.Producer.ID),
+		attribute.Int("klamm.producer.epoch", int(e.Producer.Epoch)))
 	span.AddEvent("decided", trace.WithTimestamp(e.Decided))
 	span.End()
 }

@@ -121,9 +121,9 @@ func (p *producer) add(version int16, topic string, partitions ...int32) (codes 
 
 func (p *producer) produce(version int16, partition int32) int16 {
 	code := patiently(func() int16 {
-		b := batch.Builder{
-			Producer: &batch.Producer{ID: p.id, Epoch: p.epoch, BaseSequence: p.sequences[partition], Transactional: true},
-		}
+		b := batch.Builder{Producer: &batch.Producer{
+			ID: p.id, Epoch: p.epoch, BaseSequence: p.sequences[partition], Transactional: true,
+		}}
 		b.Append(1, nil, []byte(p.name))
 		req := st.ProduceRequest(p.topic, partition, b.Finish())
 		req.Version, req.TransactionID, req.Topics[0].Topic = version, &p.name, p.topic.Name

@@ -30,7 +30,8 @@ func (q question) sizeBytes() int {
 // Verify asks a transaction's coordinator, wherever it is, whether partitions are part of the transaction; or, with
 // add, makes them so. It calls done within a bounded time, with an error or nil for each partition.
 func (c *Coordinator) Verify(id string, producerID int64, epoch int16, logs []log.ID, add bool, done func([]error)) {
-	q := question{id, txn.Producer{ID: producerID, Epoch: epoch}, logs, make([]txn.TopicPartition, len(logs)), add, done}
+	q := question{id, txn.Producer{ID: producerID, Epoch: epoch}, logs, nil, add, done}
+	q.partitions = make([]txn.TopicPartition, len(logs))
 	for i, l := range logs {
 		q.partitions[i] = txn.TopicPartition{Topic: l.Topic, Partition: l.Partition}
 	}

@@ -33,12 +33,16 @@ func TestNoPartitionPassesWithoutItsCoordinatorsWord(t *testing.T) {
 		"no reply":       {nil, both(kerr.NetworkException)},
 		"an empty reply": {&kmsg.AddPartitionsToTxnResponse{}, both(kerr.NetworkException)},
 		"half a reply":   {answering(0), []error{nil, kerr.NetworkException}},
-		"fenced":         {answering(kerr.ProducerFenced.Code, kerr.ProducerFenced.Code), both(kerr.InvalidProducerEpoch)},
+		"fenced": {
+			answering(kerr.ProducerFenced.Code, kerr.ProducerFenced.Code), both(kerr.InvalidProducerEpoch),
+		},
 		"other metadata": {
-			answering(kerr.UnknownTopicOrPartition.Code, kerr.OperationNotAttempted.Code), both(kerr.CoordinatorNotAvailable),
+			answering(kerr.UnknownTopicOrPartition.Code, kerr.OperationNotAttempted.Code),
+			both(kerr.CoordinatorNotAvailable),
 		},
 		"a broker without rights": {
-			&kmsg.AddPartitionsToTxnResponse{ErrorCode: kerr.ClusterAuthorizationFailed.Code}, both(kerr.InvalidTxnState),
+			&kmsg.AddPartitionsToTxnResponse{ErrorCode: kerr.ClusterAuthorizationFailed.Code},
+			both(kerr.InvalidTxnState),
 		},
 	} {
 		var got []error
