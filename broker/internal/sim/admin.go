@@ -26,6 +26,9 @@ func (w *world) administer() {
 				w.forward(w.creation(name), func(kmsg.Response, error) {})
 			}
 		}
+		if w.plan.hasTransactions() && w.image.TopicByName(stateTopic) == nil {
+			w.forward(w.creation(stateTopic), func(kmsg.Response, error) {})
+		}
 	})
 }
 
@@ -41,13 +44,15 @@ func (w *world) creation(name string) kmsg.Request {
 	if w.plan.flushMessages > 0 {
 		set("flush.messages", w.plan.flushMessages)
 	}
-	if w.plan.retentionAge > 0 {
+	if w.plan.retentionAge > 0 && name != stateTopic {
 		set("retention.ms", w.plan.retentionAge.Milliseconds())
 	}
-	if w.plan.retentionBytes > 0 {
+	if w.plan.retentionBytes > 0 && name != stateTopic {
 		set("retention.bytes", w.plan.retentionBytes)
 	}
-	if w.plan.keys > 0 {
+	if w.plan.keys > 0 && name == stateTopic {
+		set("cleanup.policy", "compact")
+	} else if w.plan.keys > 0 {
 		set("cleanup.policy", "compact,delete")
 	}
 	req := kmsg.NewPtrCreateTopicsRequest()

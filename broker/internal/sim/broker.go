@@ -52,10 +52,11 @@ type brokerRun struct {
 	set   *replicas.Set
 	controlLink
 
-	opened    []*replica
-	fetchers  map[*partition.Partition]*fetcher
-	serving   bool
-	successor bool // of an earlier process
+	opened       []*replica
+	fetchers     map[*partition.Partition]*fetcher
+	coordinators map[int32]*coordinator // by partition of stateTopic
+	serving      bool
+	successor    bool // of an earlier process
 	// degraded is set once a disk operation has been made to fail, which excuses errors in the log.
 	degraded bool
 }
@@ -106,6 +107,10 @@ func (b *broker) boot() {
 	}
 	w.every(maintenanceInterval, r.process, func() { r.store.Maintain(w.clock()) })
 	r.startDeleting(logger)
+	if w.plan.hasTransactions() {
+		r.coordinators = map[int32]*coordinator{}
+		r.startAuditing()
+	}
 	r.step()
 }
 
@@ -222,6 +227,9 @@ func (r *brokerRun) RolesChanged(partitions []*partition.Partition) {
 			local.drop()
 		}
 		r.fetchers[p].restart(0)
+		if p.ID().Topic == stateTopic {
+			r.coordinate(p)
+		}
 		if p.CheckLeader(partition.AnyEpoch) == nil {
 			r.w.ambushLeader(r.b, p.State())
 		}

@@ -65,7 +65,7 @@ func (r *replica) expire() {
 			break
 		}
 	}
-	h.deletable = max(h.deletable, min(kept, h.end()))
+	h.deletable = max(h.deletable, min(kept, h.firstOpen(r.start)))
 }
 
 // deleteRecords asks a partition's leader to delete up to some offset, which may not even be committed.
@@ -84,7 +84,7 @@ func (w *world) deleteRecords() (undo func()) {
 // deleteBelow stands in for a client and the DeleteRecords handler.
 func (h *history) deleteBelow(offset int64) {
 	w := h.w
-	if h.state.Leader < 0 {
+	if h.state.Leader < 0 || h.isState() {
 		return
 	}
 	leader := w.broker(h.state.Leader)
@@ -132,7 +132,11 @@ func (h *history) continuesWith(offset int64, b batch.Batch) bool {
 // superseded reports whether compaction may remove every record in [from, to).
 func (h *history) superseded(from, to int64) bool {
 	for offset := from; offset < to; offset++ {
-		if h.w.plan.keys == 0 || offset >= h.end() || h.lastOfKey[string(h.committed[offset].key)] == offset {
+		if h.w.plan.keys == 0 || offset >= h.end() {
+			return false
+		}
+		e := h.committed[offset]
+		if e.batch.IsControl() || e.write.isOpen() || h.lastOfKey[string(e.key)] <= offset && !e.write.isAborted() {
 			return false
 		}
 	}

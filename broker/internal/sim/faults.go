@@ -240,7 +240,9 @@ func (w *world) meddle() (undo func()) {
 		w.electLeaders(preferredElection)
 	default:
 		if len(w.histories) > 0 {
-			w.doomed = oneOf(w.random, w.histories...).id.TopicID
+			if h := oneOf(w.random, w.histories...); !h.isState() {
+				w.doomed = h.id.TopicID
+			}
 		}
 	}
 	return all()

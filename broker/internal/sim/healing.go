@@ -15,8 +15,8 @@ func (w *world) finish() {
 	w.await("every server is back and every partition has a leader and a full ISR", w.whole)
 	w.awaitWrites()
 	w.writing = false
-	w.await("every batch is answered, copied and consumed", func() bool {
-		return w.whole() && !slices.ContainsFunc(w.histories, (*history).busy)
+	w.await("every batch is answered, copied, marked and consumed", func() bool {
+		return w.whole() && !w.bank.busy() && !slices.ContainsFunc(w.histories, (*history).busy)
 	})
 	for _, h := range w.histories {
 		for _, r := range h.replicas {
@@ -24,6 +24,9 @@ func (w *world) finish() {
 				w.failf("the replicas differ at the end: %s of %s", h.name, r.b.name)
 			}
 		}
+	}
+	if w.plan.hasTransactions() {
+		w.checkTotal()
 	}
 	for _, b := range w.brokers {
 		if !b.absent && slices.ContainsFunc(b.run.store.Stored(), b.isStray) {
@@ -46,7 +49,7 @@ func (w *world) awaitWrites() {
 }
 
 func (w *world) whole() bool {
-	return len(w.histories) == w.plan.topics*w.plan.partitions && w.image.TopicByID(w.doomed) == nil &&
+	return len(w.histories) == w.plan.allPartitions() && w.image.TopicByID(w.doomed) == nil &&
 		!slices.ContainsFunc(w.histories, func(h *history) bool {
 			return len(h.state.ISR) < len(h.replicas) || h.state.Leader < 0 || h.state.Reassigning() ||
 				slices.ContainsFunc(h.replicas, func(r *replica) bool { return r.partition == nil })
@@ -61,7 +64,7 @@ func (w *world) whole() bool {
 }
 
 func (h *history) busy() bool {
-	return h.consumer.offset < h.end() ||
+	return h.consumer.offset < h.end() || len(h.open) > 0 ||
 		slices.ContainsFunc(h.producers, func(p *producer) bool { return len(p.queue) > 0 }) ||
 		slices.ContainsFunc(h.replicas, func(r *replica) bool {
 			return r.end != h.end() || r.partition.Log().HighWatermark() != h.end() ||

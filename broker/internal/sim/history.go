@@ -7,25 +7,28 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/klamm-mq/klamm/broker/internal/txn"
 	"github.com/klamm-mq/klamm/shared/batch"
 	"github.com/klamm-mq/klamm/shared/metadata"
 )
 
 // history is the truth about one partition: every batch that a high watermark anywhere has ever passed.
 type history struct {
-	w       *world
-	id      metadata.PartitionID
-	name    string
-	state   *metadata.Partition
-	retired bool // its topic is deleted, so nothing is promised any more
+	w              *world
+	id             metadata.PartitionID
+	name           string
+	topicPartition txn.TopicPartition
+	state          *metadata.Partition
+	retired        bool // its topic is deleted, so nothing is promised any more
 
-	committed   []entry // by offset
-	lastOfKey   map[string]int64
-	deletable   int64           // retention or DeleteRecords may remove the records below this
-	commitEpoch int32           // the highest leader epoch under which the watermark has moved
-	sequences   map[int64]int32 // by producer: the next one
-	lastOffsets map[int64]int64 // and where its last batch begins
-	copies      int             // the lowest minimum since the ISR last met it
+	committed   []entry          // by offset
+	lastOfKey   map[string]int64 // leaving out transactions that have not committed
+	open        []*write         // the committed batches of transactions without a committed marker, by offset
+	deletable   int64            // retention or DeleteRecords may remove the records below this
+	commitEpoch int32            // the highest leader epoch under which the watermark has moved
+	sequences   map[int64]int32  // by producer: the next one
+	lastOffsets map[int64]int64  // and where its last batch begins
+	copies      int              // the lowest minimum since the ISR last met it
 
 	leaders     map[int32]*process // by leader epoch
 	latest      int64              // the highest latest offset that a leader would have given a client
@@ -42,6 +45,7 @@ type history struct {
 // entry is a committed record.
 type entry struct {
 	batch      batch.Batch // that holds it
+	write      *write      // nil for what a coordinator wrote
 	key, value []byte
 }
 
@@ -72,28 +76,47 @@ func (h *history) setState(state *metadata.Partition) {
 
 func (h *history) commit(b batch.Batch) {
 	w, offset := h.w, h.end()
-	in := h.identify(b)
+	var in *write
+	switch m, isMarker := b.Marker(); {
+	case b.BaseOffset() != offset:
+		w.failf("a foreign batch is committed: %s has offset %d where %d is next", h.name, b.BaseOffset(), offset)
+	case isMarker:
+		h.commitMarker(m, offset)
+	case h.isState():
+		h.acknowledged++
+	default:
+		in = h.commitWrite(b)
+	}
+	for record, err := range b.Records() {
+		if err != nil {
+			w.failf("a committed batch is broken: in %s at offset %d: %v", h.name, offset, err)
+		}
+		if !b.IsTransactional() {
+			h.lastOfKey[string(record.Key)] = h.end()
+		}
+		h.committed = append(h.committed, entry{b, in, slices.Clone(record.Key), slices.Clone(record.Value)})
+	}
+	w.digest(uint64(crc32.ChecksumIEEE(b)))
+}
+
+func (h *history) commitWrite(b batch.Batch) *write {
+	w, offset, in := h.w, h.end(), h.identify(b)
 	switch {
-	case in == nil || b.BaseOffset() != offset:
+	case in == nil:
 		w.failf("a foreign batch is committed: nobody wrote to %s what it has at offset %d", h.name, offset)
 	case in.offset >= 0:
 		w.failf("a duplicate: %s has one batch at offsets %d and %d", h.name, in.offset, offset)
 	case in.refused:
 		w.failf("a refused batch is visible: in %s at offset %d", h.name, offset)
+	case in.transfer != nil: // its client has one batch in flight
+		h.open = append(h.open, in)
 	case b.ProducerID() >= 0 && b.BaseSequence() != h.sequences[b.ProducerID()]:
 		w.failf("a producer's order is broken: %s has sequence %d at offset %d, where %d is next",
 			h.name, b.BaseSequence(), offset, h.sequences[b.ProducerID()])
 	}
 	in.offset, h.sequences[b.ProducerID()] = offset, b.LastSequence()+1
 	h.lastOffsets[b.ProducerID()] = offset
-	for record, err := range b.Records() {
-		if err != nil {
-			w.failf("a committed batch is broken: in %s at offset %d: %v", h.name, offset, err)
-		}
-		h.lastOfKey[string(record.Key)] = h.end()
-		h.committed = append(h.committed, entry{b, slices.Clone(record.Key), slices.Clone(record.Value)})
-	}
-	w.digest(uint64(crc32.ChecksumIEEE(b)))
+	return in
 }
 
 // identify returns the write that made a batch, or nil.

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/klamm-mq/klamm/broker/internal/partition"
+	"github.com/klamm-mq/klamm/broker/internal/txn"
 	"github.com/klamm-mq/klamm/shared/metadata"
 )
 
@@ -102,16 +103,19 @@ func (w *world) adopt(image *metadata.Image) {
 func (w *world) addHistory(id metadata.PartitionID) {
 	h := &history{
 		w: w, id: id, name: fmt.Sprintf("%s-%d", w.image.TopicByID(id.TopicID).Name, id.Index),
-		leaders: map[int32]*process{}, lastOfKey: map[string]int64{},
+		topicPartition: txn.TopicPartition{Topic: w.image.TopicByID(id.TopicID).Name, Partition: id.Index},
+		leaders:        map[int32]*process{}, lastOfKey: map[string]int64{},
 		sequences: map[int64]int32{}, lastOffsets: map[int64]int64{},
 	}
 	for _, b := range w.brokers {
 		h.everywhere = append(h.everywhere, &replica{h: h, b: b})
 	}
 	w.byID[id], w.histories = h, append(w.histories, h)
-	w.addProducer(h, true)
-	w.addProducer(h, true)
-	w.addProducer(h, false)
+	if !h.isState() {
+		w.addProducer(h, true)
+		w.addProducer(h, true)
+		w.addProducer(h, false)
+	}
 	h.consumer = &consumer{client: client{w: w, h: h}, lastEpoch: -1}
 	h.consumer.poll()
 }

@@ -3,6 +3,8 @@ package sim
 import (
 	"math/rand/v2"
 	"time"
+
+	"github.com/klamm-mq/klamm/broker/internal/txn"
 )
 
 // plan is what stays fixed during a run. Seeds differ widely in it, because a fault that is always present
@@ -21,6 +23,10 @@ type plan struct {
 	retentionAge   time.Duration
 	retentionBytes int
 	keys           int // of a compacted topic
+
+	// Clients run transactions unless their time-out is zero.
+	transactionTimeout, transferPause time.Duration
+	protocols                         [tellerCount]txn.Version
 
 	flushMessages      int // 0 leaves it unset
 	segmentBytes       int64
@@ -41,6 +47,7 @@ type plan struct {
 	// These apply only while faults are being injected.
 	lossChance, delayChance float64 // for each message
 	ambushChance            float64 // for each election and ISR proposal
+	echoChance              float64 // for each request about a transaction
 }
 
 func drawPlan(r *rand.Rand) plan {
@@ -77,7 +84,23 @@ func drawPlan(r *rand.Rand) plan {
 	if p.segmentBytes < 1<<20 && r.IntN(3) > 0 {
 		p.keys = oneOf(r, 3, 40)
 	}
+	if r.IntN(3) == 0 {
+		p.transactionTimeout, p.transferPause = oneOf(r, 1000*ms, 4000*ms), oneOf(r, 20*ms, 200*ms)
+		p.echoChance = oneOf(r, 0, 0.05, 0.3, 0.3)
+		for i := range p.protocols {
+			p.protocols[i] = oneOf(r, txn.Classic, txn.Version2)
+		}
+	}
 	return p
+}
+
+func (p *plan) hasTransactions() bool { return p.transactionTimeout > 0 }
+
+func (p *plan) allPartitions() int {
+	if p.hasTransactions() {
+		return (p.topics + 1) * p.partitions
+	}
+	return p.topics * p.partitions
 }
 
 func oneOf[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/klamm-mq/klamm/broker/internal/partition"
+	kproducer "github.com/klamm-mq/klamm/broker/internal/producer"
 	"github.com/klamm-mq/klamm/shared/batch"
 )
 
@@ -51,6 +52,11 @@ type write struct {
 	offset                int64 // where it is committed, or -1
 	acknowledged, refused bool
 	answered              bool // on the producer's present connection
+
+	// These belong to a leg of a transaction.
+	transfer *transfer
+	amount   int64
+	markedAt int64 // the offset of its committed marker, or 0
 }
 
 // producer writes to one partition. An idempotent one retries each batch until it is acknowledged. The
@@ -107,16 +113,19 @@ func (p *producer) newWrite() *write {
 		out.acks = partition.AcksLeader
 	}
 	for range 1 + w.random.IntN(3) {
-		var key []byte
-		if w.plan.keys > 0 {
-			key = []byte{byte(w.random.IntN(w.plan.keys))}
-		}
-		builder.Append(w.clock().UnixMilli(), key, binary.BigEndian.AppendUint64(nil, uint64(len(w.writes))))
+		builder.Append(w.clock().UnixMilli(), w.newKey(), binary.BigEndian.AppendUint64(nil, uint64(len(w.writes))))
 		p.sequence++
 	}
 	out.batch = builder.Finish()
 	w.writes = append(w.writes, out)
 	return out
+}
+
+func (w *world) newKey() []byte {
+	if w.plan.keys == 0 {
+		return nil
+	}
+	return []byte{byte(w.random.IntN(w.plan.keys))}
 }
 
 func (p *producer) send() {
@@ -125,7 +134,7 @@ func (p *producer) send() {
 		c, next, leader := p.conn, p.queue[p.sent], w.broker(p.leaderID)
 		p.sent++
 		c.request(func() {
-			leader.run.produce(next, func(err error) { c.respond(func() { p.receive(next, err) }) })
+			leader.run.produce(next, kproducer.NoGuard, func(err error) { c.respond(func() { p.receive(next, err) }) })
 		})
 		w.after(w.plan.requestTimeout, w.clients, func() {
 			if !c.closed && !next.answered {
@@ -179,14 +188,14 @@ func (r *replica) canJudge(in *write) error {
 	case id < 0:
 	case in.offset >= 0 && in.offset < r.forgotBelow:
 		return errForgotten
-	case r.h.lastOffsets[id] < r.forgotBelow && in.batch.BaseSequence() > r.h.sequences[id]:
+	case in.transfer == nil && r.h.lastOffsets[id] < r.forgotBelow && in.batch.BaseSequence() > r.h.sequences[id]:
 		return errTooEarly
 	}
 	return nil
 }
 
 // produce stands in for the Produce handler. An acknowledgement counts from the moment that it is made.
-func (r *brokerRun) produce(in *write, reply func(error)) {
+func (r *brokerRun) produce(in *write, guard kproducer.Guard, reply func(error)) {
 	w := r.w
 	p, err := r.find(in.h.id)
 	if err == nil && p.CheckLeader(partition.AnyEpoch) == nil {
@@ -197,7 +206,8 @@ func (r *brokerRun) produce(in *write, reply func(error)) {
 		return
 	}
 	end := p.Log().EndOffset()
-	at, err := p.Append(slices.Clone(in.batch), in.acks, partition.AnyEpoch, w.clock())
+	at, err := p.AppendVerified(
+		slices.Clone(in.batch), guard, in.acks, partition.AnyEpoch, w.clock(), func(partition.Appended) {})
 	if err == nil && at.BaseOffset < end {
 		w.result.Deduplications++
 		if at.EndOffset <= p.Log().StartOffset() {

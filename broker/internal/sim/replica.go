@@ -129,6 +129,9 @@ func (r *replica) check(shrunk bool) {
 			h.commit(b)
 		}
 	}
+	if h.w.plan.hasTransactions() {
+		r.checkStable(watermark)
+	}
 	if r.partition.State().Leader == r.b.id {
 		r.checkLeader()
 	}

@@ -42,6 +42,12 @@ type Result struct {
 	Forgotten      int // retries that were withheld from a restarted log
 	Compactions    int
 
+	Commits                     int // of transactions
+	TimedOut, Fenced, Resumed   int // transactions that a time-out, a new producer or a new coordinator ended
+	Filtered                    int // aborted batches that a consumer was sent and told to drop
+	LateBatches, LateEnds       int // transactional batches that were refused, and copies of an earlier EndTxn
+	MarkerRetries, StaleMarkers int
+
 	Elapsed time.Duration // simulated
 	Digest  uint64        // of the time of every event and of all that was committed
 }

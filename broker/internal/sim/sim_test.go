@@ -83,6 +83,15 @@ func judgeCoverage(t *testing.T, results []Result) {
 		{"retries of deleted batches deduplicated", func(r Result) int { return r.DeletedRetries }, 0, 3},
 		{"  withheld", func(r Result) int { return r.Forgotten }, 0, 0},
 		{"compactions", func(r Result) int { return r.Compactions }, 0, 10},
+		{"transactions committed", func(r Result) int { return r.Commits }, 0, 20},
+		{"  timed out", func(r Result) int { return r.TimedOut }, 0, 10},
+		{"  aborted by a new producer", func(r Result) int { return r.Fenced }, 0, 10},
+		{"  finished by a new coordinator", func(r Result) int { return r.Resumed }, 0, 10},
+		{"aborted batches filtered", func(r Result) int { return r.Filtered }, 0, 20},
+		{"transactional batches refused", func(r Result) int { return r.LateBatches }, 0, 10},
+		{"late EndTxn requests", func(r Result) int { return r.LateEnds }, 0, 5},
+		{"markers retried", func(r Result) int { return r.MarkerRetries }, 0, 10},
+		{"  refused as stale", func(r Result) int { return r.StaleMarkers }, 0, 5},
 		{"simulated seconds", func(r Result) int { return int(r.Elapsed / time.Second) }, 0, 25},
 	} {
 		total, least, reached := 0, figure.of(results[0]), 0

@@ -53,6 +53,9 @@ func (w *world) operate() {
 	if w.plan.moves && w.chance(0.8) {
 		soon(oneOf(w.random, operations...))
 	}
+	if w.plan.hasTransactions() && w.chance(0.5) {
+		soon((*world).replaceTeller)
+	}
 	if w.plan.deletes && w.chance(0.6) {
 		soon((*world).deleteRecords)
 	}

@@ -16,6 +16,9 @@ func (w *world) tracef(format string, args ...any) {
 func (w *world) traceState() {
 	for _, h := range w.histories {
 		w.tracef("%s is %+v, with %d committed and %d consumed", h.name, *h.state, h.end(), h.consumer.offset)
+		for _, leg := range h.open {
+			w.tracef("  %s as %v is open at %d", leg.transfer.teller.id, leg.transfer.producer, leg.offset)
+		}
 		for _, r := range h.replicas {
 			w.tracef("  %s has %d to %d, open: %v", r.b.name, r.start, r.end, r.partition != nil)
 		}

@@ -30,6 +30,7 @@ type world struct {
 
 	oracle
 	admin
+	bank
 	stormy     bool // faults are being injected
 	openFaults int  // not yet undone
 	writing    bool // producers make new batches
@@ -91,7 +92,10 @@ func (w *world) boot() {
 		w.after(w.upTo(100*time.Millisecond), nil, h.revive)
 	}
 	w.administer()
-	w.await("the topics are created", func() bool { return len(w.histories) == w.plan.topics*w.plan.partitions })
+	w.await("the topics are created", func() bool { return len(w.histories) == w.plan.allPartitions() })
+	if w.plan.hasTransactions() {
+		w.startTellers()
+	}
 }
 
 func (h *host) revive() {
