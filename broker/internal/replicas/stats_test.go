@@ -3,7 +3,9 @@ package replicas
 import (
 	"fmt"
 	"testing"
+	"time"
 
+	"github.com/klamm-mq/klamm/shared/batch"
 	"github.com/klamm-mq/klamm/shared/metadata"
 )
 
@@ -46,6 +48,23 @@ func TestAReassignmentIsNeitherUnderReplicationNorAShrink(t *testing.T) {
 		step.want.Replicas, step.want.Leaders = 1, 1
 		if got := r.Stats(); got != step.want {
 			t.Errorf("%+v: got %+v, want %+v", state, got, step.want)
+		}
+	}
+}
+
+func TestOpenTransactionsAreCountedAndBecomeLate(t *testing.T) {
+	r, now := newRig(t), time.UnixMilli(1_000_000)
+	l := r.Partitions()[0].Log()
+	before := l.EndOffset()
+	b := batch.Builder{Producer: &batch.Producer{ID: 1, Transactional: true}}
+	b.Append(0, nil, nil)
+	if _, err := l.Append(b.Finish(), l.LastEpoch(), now); err != nil {
+		t.Fatal(err)
+	}
+	l.SetHighWatermark(before + 1)
+	for late, lateBefore := range []time.Time{now, now.Add(time.Millisecond)} {
+		if got, want := r.Transactions(lateBefore), (TransactionStats{1, int64(late), 1}); got != want {
+			t.Errorf("got %+v, want %+v", got, want)
 		}
 	}
 }

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"time"
 
 	"github.com/klamm-mq/klamm/broker/internal/log"
 	"github.com/klamm-mq/klamm/broker/internal/replicas"
@@ -25,6 +26,14 @@ var (
 	isrShrinks = telemetry.Counter("klamm_broker_isr_shrinks_total", "Replicas that left the ISR of a partition led here.")
 	isrExpands = telemetry.Counter("klamm_broker_isr_expands_total", "Replicas that joined one.")
 
+	producerIDs      = telemetry.Gauge("klamm_broker_producer_ids", "Producers that replicas remember, once for each.")
+	openOnPartitions = telemetry.Gauge("klamm_broker_open_transactions",
+		"Transactions open on partitions led here, once for each partition.")
+	lateOnPartitions = telemetry.Gauge("klamm_broker_late_transactions",
+		"Those that have written nothing for five minutes longer than transaction.max.timeout.ms.")
+	stableLag = telemetry.Gauge("klamm_broker_last_stable_offset_max_lag",
+		"The most offsets that an open transaction holds back on a partition led here.")
+
 	recordsIn = telemetry.Counter("klamm_topic_produced_records_total", "Records appended as the leader.", "topic")
 	bytesIn   = telemetry.Counter("klamm_topic_produced_bytes_total", "Bytes appended as the leader.", "topic")
 	bytesOut  = telemetry.Counter("klamm_topic_consumed_bytes_total", "Bytes of records sent to consumers.", "topic")
@@ -41,6 +50,9 @@ var (
 	compactions    = telemetry.Counter("klamm_cleaner_compactions_total", "Completed compactions of a partition.")
 	cleanerBytes   = telemetry.Counter("klamm_cleaner_io_bytes_total", "Bytes that the cleaner has read and written.")
 )
+
+// lateMargin is the time that a coordinator gets to end a transaction that has timed out.
+const lateMargin = 5 * time.Minute
 
 // exposeMetrics keeps what may wait for a disk or another broker apart from the rest.
 func (s *Server) exposeMetrics() {
@@ -65,6 +77,12 @@ func (s *Server) collect(_ context.Context, samples *telemetry.Samples) {
 	samples.Add(underMinISR, stats.UnderMinISR)
 	samples.Add(isrShrinks, stats.ISRShrinks)
 	samples.Add(isrExpands, stats.ISRExpands)
+
+	transactions := s.replicas.Transactions(time.Now().Add(-s.config.Transactions.MaxTimeout - lateMargin))
+	samples.Add(producerIDs, s.store.Producers())
+	samples.Add(openOnPartitions, transactions.Open)
+	samples.Add(lateOnPartitions, transactions.Late)
+	samples.Add(stableLag, transactions.MaxStableLag)
 
 	for topic, traffic := range s.replicas.Traffic() {
 		samples.Add(recordsIn, traffic.RecordsIn.Load(), topic)
