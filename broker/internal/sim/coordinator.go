@@ -135,7 +135,16 @@ func (r *brokerRun) coordinated(index int32, refuse func(error), operation func(
 	}
 }
 
-// add stands in for the AddPartitionsToTxn handler, which goes by the topic's name.
+// vouch stands in for the AddPartitionsToTxn handler when a partition's leader asks, which gives the topic's id.
+func (r *brokerRun) vouch(t *transfer, h *history, reply func(error)) {
+	if r.serving && r.set.Image().TopicByID(h.id.TopicID) == nil {
+		reply(kerr.CoordinatorNotAvailable)
+		return
+	}
+	r.add(t, h, t.teller.version == txn.Classic, reply)
+}
+
+// add stands in for that handler when a client asks, which gives only the name.
 func (r *brokerRun) add(t *transfer, h *history, verifyOnly bool, reply func(error)) {
 	if !r.serving || r.set.Image().TopicByName(h.topicPartition.Topic) == nil {
 		reply(kerr.CoordinatorNotAvailable)
@@ -169,7 +178,7 @@ func (r *brokerRun) produceInTransaction(in *write, reply func(error)) {
 	case guard == kproducer.NoGuard:
 		r.produce(in, guard, reply)
 	default:
-		verify := func(at *brokerRun, reply func(error)) { at.add(t, in.h, !bumps, reply) }
+		verify := func(at *brokerRun, reply func(error)) { at.vouch(t, in.h, reply) }
 		w.ask(r.process, leaderIn(r.set.Image(), stateTopic, t.teller.home), verify, func(err error) {
 			if err != nil {
 				reply(err)

@@ -27,18 +27,19 @@ type mutant struct {
 type edit struct{ file, old, new string }
 
 const (
-	leaderGo    = "broker/internal/replication/leader.go"
-	proposalGo  = "broker/internal/replication/proposal.go"
-	followGo    = "broker/internal/partition/follow.go"
-	changeGo    = "controller/internal/decide/change.go"
-	electionGo  = "controller/internal/decide/election.go"
-	moveGo      = "controller/internal/decide/reassignment.go"
-	startGo     = "broker/internal/partition/start.go"
-	readGo      = "broker/internal/partition/read.go"
-	retentionGo = "broker/internal/log/retention.go"
-	applyGo     = "broker/internal/replicas/apply.go"
-	sieveGo     = "broker/internal/cleaner/sieve.go"
-	registerGo  = "controller/internal/decide/register.go"
+	leaderGo      = "broker/internal/replication/leader.go"
+	proposalGo    = "broker/internal/replication/proposal.go"
+	followGo      = "broker/internal/partition/follow.go"
+	changeGo      = "controller/internal/decide/change.go"
+	electionGo    = "controller/internal/decide/election.go"
+	moveGo        = "controller/internal/decide/reassignment.go"
+	startGo       = "broker/internal/partition/start.go"
+	readGo        = "broker/internal/partition/read.go"
+	retentionGo   = "broker/internal/log/retention.go"
+	applyGo       = "broker/internal/replicas/apply.go"
+	sieveGo       = "broker/internal/cleaner/sieve.go"
+	producerTxnGo = "broker/internal/producer/transactions.go"
+	registerGo    = "controller/internal/decide/register.go"
 )
 
 var mutants = []mutant{
@@ -149,6 +150,40 @@ var mutants = []mutant{
 		"== 0 && !headerMatters && !s.endsEpoch(b)", "== 0 && !headerMatters"}}},
 	{"clean: a producer's last batches stay", []edit{{sieveGo,
 		"== 0 && !headerMatters && !s.endsEpoch(b) && !s.isRemembered(b)", "== 0 && !headerMatters && !s.endsEpoch(b)"}}},
+
+	{"txn: the first batch is verified", []edit{{producerTxnGo,
+		"err != nil || e.isOpenIn(c.Epoch) {", "err != nil || true {"}, {producerTxnGo, "!g.issued || ", ""}}},
+	{"txn: a marker voids a guard", []edit{{producerTxnGo, "e.txn.MarkerOffset >= g.endOffset", "false"}}},
+	{"txn: a marker fences older epochs", []edit{{producerTxnGo,
+		"if e != nil && epoch < e.epoch {", "if e != nil && e.txn == nil && epoch < e.epoch {"},
+		{"broker/internal/producer/state.go", "case e != nil && epoch == knownEpoch:", "case e != nil && epoch <= knownEpoch && e.count > 0:"}}},
+	{"txn: a repeated marker ends no later one", []edit{{producerTxnGo, "version >= bumpingVersion && ", "false && "}}},
+	{"txn: an earlier coordinator is fenced", []edit{{producerTxnGo,
+		"m.CoordinatorEpoch < e.txn.CoordinatorEpoch {", "false {"}}},
+	{"txn: stable stops at an open one", []edit{{producerTxnGo, "return s.open[0].txn", "return s.open[len(s.open)-1].txn"}}},
+	{"txn: stable waits for the marker's commit", []edit{{producerTxnGo,
+		"s.ended[0].MarkerOffset < highWatermark", "highWatermark >= 0"}}},
+	{"txn: stable moves on", []edit{{producerTxnGo, "s.ended[0].MarkerOffset < highWatermark", "highWatermark < 0"}}},
+	{"txn: open ones are in the state", []edit{{"broker/internal/producer/snapshot.go",
+		"if e.isOpen() {", "if false {"}}},
+	{"txn: aborted ones are in the state", []edit{{"broker/internal/log/state.go",
+		"if !s.aborts.isEmpty() {\n\t\tdata", "if false {\n\t\tdata"}}},
+	{"txn: aborted ones are cut with the log", []edit{{"broker/internal/log/truncate.go",
+		"l.adoptLocked(replayed)", "replayed.aborts = l.aborts\nl.adoptLocked(replayed)"}}},
+	{"txn: aborted ones are found from before", []edit{{"broker/internal/log/aborts.go",
+		"min(a.FirstOffset, a.StableOffset)", "a.MarkerOffset"}}},
+	{"txn: retention stops at an open one", []edit{{startGo,
+		"p.log.StableOffset(p.log.HighWatermark())", "p.log.HighWatermark()"}}},
+	{"txn: cleaning stops at an open one", []edit{{"broker/internal/cleaner/plan.go",
+		"t.Log.StableOffset(t.Log.HighWatermark())", "t.Log.HighWatermark()"}}},
+	{"txn: aborted records replace nothing", []edit{{"broker/internal/cleaner/pass.go",
+		"err != nil || aborted {", "err != nil || aborted && false {"}}},
+	{"txn: markers follow a committed decision", []edit{{"broker/internal/txn/marking.go",
+		"decided := s.env.Decided\n", "decided := s.env.Decided\nif !d.handedOut.Swap(true) {\ndecided(d)\n}\n"}}},
+	{"txn: a new coordinator resends markers", []edit{{"broker/internal/txn/state.go",
+		"s.beginMarking(e, CauseResumed)", "s.partitionCount -= len(e.partitions)\ne.partitions = nil\ns.beginMarking(e, CauseResumed)"}}},
+	{"txn: a late EndTxn ends nothing", []edit{{"broker/internal/txn/end.go",
+		"if err = checkHolder(e, p); err == nil {", "if err = checkHolder(e, p); err == nil || e != nil && e.ongoing() && p == e.previous {"}}},
 
 	{"acknowledged only once synced", []edit{{"broker/internal/partition/flush.go",
 		"f.held = max(f.held, f.synced)", "f.held = end"}}},

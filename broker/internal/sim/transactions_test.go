@@ -23,13 +23,13 @@ func playBank(t *testing.T, story func(*bankScript)) {
 	for name, version := range map[string]txn.Version{"classic": txn.Classic, "version 2": txn.Version2} {
 		t.Run(name, func(t *testing.T) {
 			play(t, func(p *plan) {
-				p.topics, p.transactionTimeout, p.transferPause = 2, 30*time.Second, 100*time.Millisecond
+				p.topics, p.transactionTimeout, p.transferPause = 2, 4*time.Second, 400*time.Millisecond
 				p.protocols = [...]txn.Version{version, version, version}
 			}, func(s *script) {
 				b := &bankScript{script: s, home: s.historyNamed(stateTopic)}
 				b.t = &teller{w: s.world, id: "scripted", version: version, producer: txn.NoProducer}
 				b.must(b.atCoordinator(func(state *txn.State, reply txn.Reply[txn.Producer]) {
-					state.Init(b.t.id, txn.NoProducer, 30_000, reply)
+					state.Init(b.t.id, txn.NoProducer, 6000, reply)
 				}))
 				story(b)
 			})
@@ -122,9 +122,8 @@ func TestATransactionOutlivesItsCoordinatorBeforeAndAfterTheDecision(t *testing.
 func TestACommitThatWasRefusedNeverBecomesVisible(t *testing.T) {
 	playBank(t, func(s *bankScript) {
 		late := s.transfer()
-		s.runFor(29 * time.Second)
 		s.leaderOf(s.home).crash(killed)
-		s.runFor(10 * time.Second)
+		s.await("it has timed out", func() bool { return late.decided })
 		s.want(s.end(late, true) != nil, "a commit after the time-out is refused")
 		s.awaitMarkers(late, false)
 	})
@@ -185,7 +184,7 @@ func TestMarkersAreRetriedAcrossAnElectionAndADeletedTopic(t *testing.T) {
 func TestACoordinatorThatKnowsOnlyATopicsPredecessorLeavesNoTransactionOpen(t *testing.T) {
 	playBank(t, func(s *bankScript) {
 		coordinator, old := s.leaderOf(s.home), s.historyNamed("topic0")
-		coordinator.applyDelay = 5 * time.Second
+		coordinator.applyDelay = 2 * time.Second
 		for h := old; h == old || h.state.Leader == coordinator.id; h = s.historyNamed("topic0") {
 			s.doomed = h.id.TopicID
 			s.await("the topic exists again", func() bool { return h.retired && len(s.histories) == 3 })
@@ -193,7 +192,6 @@ func TestACoordinatorThatKnowsOnlyATopicsPredecessorLeavesNoTransactionOpen(t *t
 		s.begin()
 		s.must(s.produce(s.prepare("topic0", 0)))
 		s.must(s.end(s.t.current, true))
-		s.runFor(10 * time.Second)
 		coordinator.applyDelay = 0
 		s.awaitMarkers(s.t.current, true)
 	})
