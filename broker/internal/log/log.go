@@ -41,6 +41,7 @@ type Log struct {
 	synced        atomic.Int64 // written under slow
 	queued        atomic.Bool  // the store will visit the log in Maintain
 	unstable      atomic.Bool  // some transaction may lack a committed marker; written under mu
+	inDoubt       atomic.Bool  // a copy of aborts.doubt.Exists
 
 	// staging lets one segment at a time be rewritten. It is held while callers' filters run.
 	staging sync.Mutex
@@ -65,8 +66,8 @@ type Log struct {
 	epochs        epochList
 	epochsEnd     int64 // epochs is complete below this offset, which is a limit only during recovery
 	producers     *producer.State
-	aborts        abortIndex
-	abortsChanged bool // the .txnindex files are behind
+	aborts        abortIndex // its blocks are written under slow too, so either lock allows reading them
+	abortsChanged bool       // the .txnindex files are behind
 	recent        recentBatches
 	nowMs         int64
 	revisions     uint64 // rises when records are cut or replaced, which voids what a cleaner has learnt

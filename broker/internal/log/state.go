@@ -88,6 +88,7 @@ func (l *Log) adoptLocked(s state) {
 	l.abortsChanged = l.abortsChanged || !l.aborts.isEmpty() || !s.aborts.isEmpty()
 	l.producers, l.aborts = s.producers, s.aborts
 	l.unstable.Store(true)
+	l.inDoubt.Store(s.aborts.doubt.Exists)
 	l.countProducersLocked()
 }
 

@@ -68,16 +68,17 @@ func (l *Log) StableOffset(highWatermark int64) int64 {
 	return min(max(firstUnstable, l.bounds.Start), highWatermark)
 }
 
+// InDoubt reports whether damage holds the last stable offset back. Store.Maintain ends that once it can, which
+// is the only time that offset moves while the watermark and the start stand still.
+func (l *Log) InDoubt() bool { return l.inDoubt.Load() }
+
 // maxCatchUps bounds how often relearn chases the end of a log that is being appended to.
 const maxCatchUps = 100
 
 // relearn replays the whole log if its transactions are in doubt and no damage is left. It reports whether
 // they are still in doubt. The caller holds l.slow.
 func (l *Log) relearn() (inDoubt bool, err error) {
-	l.mu.Lock()
-	inDoubt = l.aborts.doubt.Exists
-	l.mu.Unlock()
-	if !inDoubt || len(l.damaged()) > 0 {
+	if inDoubt = l.InDoubt(); !inDoubt || len(l.damaged()) > 0 {
 		return inDoubt, nil
 	}
 	s := state{offset: l.bounds.Start, producers: new(producer.State)}

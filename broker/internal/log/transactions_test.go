@@ -97,12 +97,12 @@ func TestNothingIsStablePastDamageThatMayHideAMarkerUntilItIsRepaired(t *testing
 	m.stop()
 	l = m.start().open(events, log.Config{})
 	m.store.Maintain(m.now)
-	if got := l.StableOffset(6); got != 2 {
+	if got := l.StableOffset(6); got != 2 || !l.InDoubt() {
 		t.Fatalf("the last stable offset is %d, want 2", got)
 	}
 	m.must(l.Repair(m.store.Damaged()[0], func(offset int64) ([]byte, error) { return join(sound[offset:]), nil }))
 	m.store.Maintain(m.now)
-	if got := l.StableOffset(6); got != 6 {
+	if got := l.StableOffset(6); got != 6 || l.InDoubt() {
 		t.Fatalf("after the repair the last stable offset is %d, want 6", got)
 	}
 	m.wantAborted(l, 0, 6, "[{1 0 1 2} {0 2 3 4} {0 4 5 6}]")

@@ -119,10 +119,7 @@ func (l *Log) readAbortBlock(b abortBlock) ([]producer.Aborted, error) {
 func (l *Log) rebuildAbortBlock(b abortBlock) ([]producer.Aborted, error) {
 	l.slow.Lock()
 	defer l.slow.Unlock()
-	l.mu.Lock()
-	at := slices.Index(l.aborts.blocks, b)
-	l.mu.Unlock()
-	if at < 0 {
+	if !slices.Contains(l.aborts.blocks, b) {
 		return nil, ErrChanged
 	}
 	s := state{offset: max(b.From, l.bounds.Start), producers: new(producer.State)}
@@ -131,8 +128,9 @@ func (l *Log) rebuildAbortBlock(b abortBlock) ([]producer.Aborted, error) {
 	} else if s.skippedDamage {
 		return nil, ErrDamaged
 	}
-	entries := s.aborts.since(b.FirstMarker).tail
-	if len(entries) > int(b.Count) { // a repair brought back records that this replica never had
+	// The replay may have let go of blocks. And a repair may have brought records that this replica never had.
+	entries, at := s.aborts.since(b.FirstMarker).tail, slices.Index(l.aborts.blocks, b)
+	if at < 0 || len(entries) > int(b.Count) {
 		return entries, nil
 	}
 	data := encodeAbortEntries(entries)

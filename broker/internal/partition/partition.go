@@ -64,6 +64,7 @@ type Partition struct {
 	watermark int64
 	flush     flushState
 	ticking   bool // a Tick is scheduled
+	inDoubt   bool // what the log last said; readers are woken when that ends
 
 	// These two belong to a follower.
 	leaderWatermark int64 // as last heard; the greatest offset before that
@@ -239,7 +240,11 @@ func (p *Partition) wakeReaders(woken *wakeups) {
 
 // settle draws every consequence of a change made under the lock.
 func (p *Partition) settle(now time.Time, woken *wakeups) {
-	busy := p.settleFlush(now)
+	wasInDoubt := p.inDoubt
+	if p.inDoubt = p.log.InDoubt(); wasInDoubt && !p.inDoubt {
+		woken.take(&p.watchingCommit)
+	}
+	busy := p.settleFlush(now) || p.inDoubt
 	if p.leader != nil {
 		p.leader.Hold(p.flush.held)
 		if watermark := p.leader.HighWatermark(); watermark > p.watermark {

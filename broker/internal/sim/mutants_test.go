@@ -204,6 +204,7 @@ var scripted = map[string]string{
 	"6 reports end with their process":      "ProcessThatReportedIt",
 	"move: cancelling keeps the holders":    "CancellationThatWouldDrop",
 	"clean: a producer's last batches stay": "CopiedACompactedLog",
+	"txn: an earlier coordinator is fenced": "MarkerOfAnEarlierCoordinator",
 }
 
 var caught = regexp.MustCompile(`seed (\d+): ([^:\n]*)`)

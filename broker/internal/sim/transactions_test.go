@@ -196,3 +196,21 @@ func TestACoordinatorThatKnowsOnlyATopicsPredecessorLeavesNoTransactionOpen(t *t
 		s.awaitMarkers(s.t.current, true)
 	})
 }
+
+func TestAMarkerOfAnEarlierCoordinatorEndsNothing(t *testing.T) {
+	playBank(t, func(s *bankScript) {
+		first, deposed := s.transfer(), s.leaderOf(s.home)
+		late := &marking{
+			Decision: &txn.Decision{Producer: first.producer, Version: s.t.version}, c: deposed.run.coordinators[0],
+		}
+		s.must(s.end(first, false))
+		deposed.crash(killed)
+		s.must(s.end(s.transfer(), true))
+		third, account := s.transfer(), s.historyNamed("topic0").topicPartition
+		s.want(s.outcome(func(done func(error)) {
+			s.t.call(account, func(r *brokerRun, reply func(error)) { r.writeMarker(late, account, reply) }, done)
+		}) != nil, "the late marker is refused")
+		s.must(s.end(third, true))
+		s.awaitMarkers(third, true)
+	})
+}
