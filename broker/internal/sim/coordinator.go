@@ -66,6 +66,9 @@ func (c *coordinator) load() {
 		NewProducerID: func() (int64, bool) { w.producerIDs++; return firstTransactionalID + w.producerIDs, true },
 		MaxBatchBytes: c.ledger.MaxBatchBytes,
 		Decided: func(d *txn.Decision) {
+			if !c.r.dead {
+				w.historyOf(c.p).replicaOn(c.r.b).checkDecided(d)
+			}
 			m := &marking{Decision: d, c: c, left: len(d.Partitions)}
 			for _, tp := range d.Partitions {
 				w.after(0, c.r.process, func() { m.send(tp) })

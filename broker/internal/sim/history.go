@@ -84,6 +84,7 @@ func (h *history) commit(b batch.Batch) {
 		h.commitMarker(m, offset)
 	case h.isState():
 		h.acknowledged++
+		h.commitDecisions(b)
 	default:
 		in = h.commitWrite(b)
 	}

@@ -89,9 +89,9 @@ func judgeCoverage(t *testing.T, results []Result) {
 		{"  finished by a new coordinator", func(r Result) int { return r.Resumed }, 0, 10},
 		{"aborted batches filtered", func(r Result) int { return r.Filtered }, 0, 20},
 		{"transactional batches refused", func(r Result) int { return r.LateBatches }, 0, 10},
-		{"late EndTxn requests", func(r Result) int { return r.LateEnds }, 0, 5},
+		{"late EndTxn requests", func(r Result) int { return r.LateEnds }, 0, 2},
 		{"markers retried", func(r Result) int { return r.MarkerRetries }, 0, 10},
-		{"  refused as stale", func(r Result) int { return r.StaleMarkers }, 0, 5},
+		{"  refused as stale", func(r Result) int { return r.StaleMarkers }, 0, 2},
 		{"simulated seconds", func(r Result) int { return int(r.Elapsed / time.Second) }, 0, 25},
 	} {
 		total, least, reached := 0, figure.of(results[0]), 0

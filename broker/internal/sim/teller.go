@@ -38,7 +38,7 @@ func (w *world) startTeller(slot int, id string, version txn.Version, delay time
 }
 
 func (w *world) startTellers() {
-	w.tellers = make([]*teller, tellerCount)
+	w.tellers, w.decisions = make([]*teller, tellerCount), map[decision]bool{}
 	for slot := range w.tellers {
 		w.startTeller(slot, fmt.Sprint("teller-", slot), w.plan.protocols[slot], 0)
 	}

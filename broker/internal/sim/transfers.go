@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/klamm-mq/klamm/broker/internal/log"
 	"github.com/klamm-mq/klamm/broker/internal/partition"
 	kproducer "github.com/klamm-mq/klamm/broker/internal/producer"
@@ -19,8 +21,14 @@ type bank struct {
 	tellers     []*teller
 	transfers   []*transfer
 	producerIDs int64
+	decisions   map[decision]bool // that a coordinator's log has committed
 
 	verificationDelay time.Duration // set by a script
+}
+
+type decision struct {
+	producer txn.Producer
+	commit   bool
 }
 
 // transfer is one transaction, whose legs add up to nothing.
@@ -67,6 +75,26 @@ func (in *write) isOpen() bool { return in != nil && in.transfer != nil && in.ma
 
 func (in *write) isAborted() bool {
 	return in != nil && in.transfer != nil && in.markedAt > 0 && !in.transfer.committed
+}
+
+func (h *history) commitDecisions(b batch.Batch) {
+	for record := range b.Records() {
+		var value kmsg.TxnMetadataValue
+		if value.ReadFrom(record.Value) != nil {
+			continue
+		}
+		if commit := value.State == kmsg.TransactionStatePrepareCommit; commit ||
+			value.State == kmsg.TransactionStatePrepareAbort {
+			h.w.decisions[decision{txn.Producer{ID: value.ProducerID, Epoch: value.ProducerEpoch}, commit}] = true
+		}
+	}
+}
+
+// checkDecided judges a coordinator that is about to send markers.
+func (r *replica) checkDecided(d *txn.Decision) {
+	if r.observe(); !r.unreadable && !r.h.w.decisions[decision{d.Producer, d.Commit}] {
+		r.h.w.failf("an uncommitted decision is acted on: that of %s as %v by %s", d.TransactionalID, d.Producer, r.b.name)
+	}
 }
 
 // commitMarker ends whatever its producer has open here, as consumers will take it to.
@@ -154,6 +182,11 @@ func (r *replica) audit(offset int64) (next int64) {
 // checkDelivery filters a reply as clients do.
 func (r *replica) checkDelivery(data []byte, aborted []kproducer.Aborted) {
 	h, dropping := r.h, map[int64]bool{}
+	for _, a := range aborted {
+		if leg := h.committed[a.FirstOffset].write; !leg.isAborted() || leg.markedAt != a.MarkerOffset {
+			h.w.failf("a false abort is listed: %+v in %s on %s", a, h.name, r.b.name)
+		}
+	}
 	slices.SortFunc(aborted, func(a, b kproducer.Aborted) int { return cmp.Compare(a.FirstOffset, b.FirstOffset) })
 	for b := range batches(data) {
 		for ; len(aborted) > 0 && aborted[0].FirstOffset <= b.LastOffset(); aborted = aborted[1:] {
