@@ -107,7 +107,8 @@ func TestMarkersFenceProducersAndCoordinatorsAsDescribeProducersShows(t *testing
 	wantCode(t, "partition 1", described[1].ErrorCode, kerr.UnknownTopicOrPartition)
 	var got [][]any
 	for _, p := range described[0].ActiveProducers {
-		got = append(got, []any{p.ProducerID, p.ProducerEpoch, p.LastSequence, p.CoordinatorEpoch, p.CurrentTxnStartOffset})
+		got = append(got,
+			[]any{p.ProducerID, p.ProducerEpoch, p.LastSequence, p.CoordinatorEpoch, p.CurrentTxnStartOffset})
 	}
 	wantText(t, "producers", got, "[[7 2 -1 4 -1] [8 0 0 -1 0]]")
 }

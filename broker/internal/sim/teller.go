@@ -142,7 +142,9 @@ func (t *teller) newLeg(h *history, amount int64) *write {
 	}}
 	t.sequences[h]++
 	builder.Append(w.clock().UnixMilli(), w.newKey(), binary.BigEndian.AppendUint64(nil, uint64(len(w.writes))))
-	out := &write{h: h, batch: builder.Finish(), acks: partition.AcksAll, offset: -1, transfer: t.current, amount: amount}
+	out := &write{
+		h: h, batch: builder.Finish(), acks: partition.AcksAll, offset: -1, transfer: t.current, amount: amount,
+	}
 	w.writes = append(w.writes, out)
 	return out
 }

@@ -82,7 +82,9 @@ func (s *bankScript) prepare(topic string, amount int64) *write {
 
 func (s *bankScript) produce(leg *write) error {
 	return s.outcome(func(done func(error)) {
-		s.t.call(leg.h.topicPartition, func(r *brokerRun, reply func(error)) { r.produceInTransaction(leg, reply) }, done)
+		s.t.call(leg.h.topicPartition, func(r *brokerRun, reply func(error)) {
+			r.produceInTransaction(leg, reply)
+		}, done)
 	})
 }
 

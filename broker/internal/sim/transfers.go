@@ -93,7 +93,8 @@ func (h *history) commitDecisions(b batch.Batch) {
 // checkDecided judges a coordinator that is about to send markers.
 func (r *replica) checkDecided(d *txn.Decision) {
 	if r.observe(); !r.unreadable && !r.h.w.decisions[decision{d.Producer, d.Commit}] {
-		r.h.w.failf("an uncommitted decision is acted on: that of %s as %v by %s", d.TransactionalID, d.Producer, r.b.name)
+		r.h.w.failf("an uncommitted decision is acted on: that of %s as %v by %s",
+			d.TransactionalID, d.Producer, r.b.name)
 	}
 }
 
@@ -229,7 +230,8 @@ func (w *world) checkTotal() {
 			if leg.markedAt > 0 && !leg.isAborted() {
 				total += leg.amount
 			} else if t.committed {
-				w.failf("a committed transfer is incomplete: %s lacks a leg of %s as %v", leg.h.name, t.teller.id, t.producer)
+				w.failf("a committed transfer is incomplete: %s lacks a leg of %s as %v",
+					leg.h.name, t.teller.id, t.producer)
 			}
 		}
 	}
