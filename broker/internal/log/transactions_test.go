@@ -92,8 +92,7 @@ func TestNothingIsStablePastDamageThatMayHideAMarkerUntilItIsRepaired(t *testing
 	m.stop()
 	m.flip(numbered(0, ".log"), len(join(sound[:4]))-2) // the marker at offset 3
 	m.remove(numbered(6, ".state"))
-	l = m.start().open(events, log.Config{})
-	m.checkpoint()
+	m.start().checkpoint()
 	m.stop()
 	l = m.start().open(events, log.Config{})
 	m.store.Maintain(m.now)

@@ -16,7 +16,7 @@ func (w *world) finish() {
 	w.awaitWrites()
 	w.writing = false
 	w.await("every batch is answered, copied, marked and consumed", func() bool {
-		return w.whole() && !w.bank.busy() && !slices.ContainsFunc(w.histories, (*history).busy)
+		return w.whole() && !w.isTransferring() && !slices.ContainsFunc(w.histories, (*history).busy)
 	})
 	for _, h := range w.histories {
 		for _, r := range h.replicas {

@@ -149,7 +149,8 @@ var mutants = []mutant{
 	{"clean: an epoch's last batch stays", []edit{{sieveGo,
 		"== 0 && !headerMatters && !s.endsEpoch(b)", "== 0 && !headerMatters"}}},
 	{"clean: a producer's last batches stay", []edit{{sieveGo,
-		"== 0 && !headerMatters && !s.endsEpoch(b) && !s.isRemembered(b)", "== 0 && !headerMatters && !s.endsEpoch(b)"}}},
+		"== 0 && !headerMatters && !s.endsEpoch(b) && !s.isRemembered(b)",
+		"== 0 && !headerMatters && !s.endsEpoch(b)"}}},
 
 	{"txn: the first batch is verified", []edit{{producerTxnGo,
 		"err != nil || e.isOpenIn(c.Epoch) {", "err != nil || true {"}, {producerTxnGo, "!g.issued || ", ""}}},

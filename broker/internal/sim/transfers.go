@@ -78,9 +78,9 @@ func (in *write) isAborted() bool {
 }
 
 func (h *history) commitDecisions(b batch.Batch) {
-	for record := range b.Records() {
+	for record, err := range b.Records() {
 		var value kmsg.TxnMetadataValue
-		if value.ReadFrom(record.Value) != nil {
+		if err != nil || value.ReadFrom(record.Value) != nil {
 			continue
 		}
 		if commit := value.State == kmsg.TransactionStatePrepareCommit; commit ||
@@ -131,7 +131,8 @@ func (r *replica) checkStable(watermark int64) {
 	if stable == watermark || stable <= r.start {
 		return
 	}
-	if leg := h.committed[stable].write; leg == nil || leg.transfer == nil || !leg.isOpen() && leg.markedAt < watermark {
+	leg := h.committed[stable].write
+	if leg == nil || leg.transfer == nil || !leg.isOpen() && leg.markedAt < watermark {
 		h.w.failf("the last stable offset is stuck: %s has %s at %d below the watermark %d",
 			r.b.name, h.name, stable, watermark)
 	}
@@ -208,7 +209,7 @@ func (r *replica) checkDelivery(data []byte, aborted []kproducer.Aborted) {
 	}
 }
 
-func (b *bank) busy() bool {
+func (b *bank) isTransferring() bool {
 	return slices.ContainsFunc(b.tellers, func(t *teller) bool { return !t.idle })
 }
 
