@@ -103,7 +103,8 @@ func TestClientAndCLIConnectInEveryWay(t *testing.T) {
 	s := startSecuredNode(t, false)
 	for i, l := range []login{
 		s.login("SSL", "", "alice"), s.login("SASL_PLAINTEXT", "SCRAM-SHA-256", "alice"),
-		s.login("SASL_SSL", "PLAIN", "alice"), s.login("SASL_SSL", "SCRAM-SHA-512", "alice"), s.bearer(s.Token("alice")),
+		s.login("SASL_SSL", "PLAIN", "alice"), s.login("SASL_SSL", "SCRAM-SHA-512", "alice"),
+		s.bearer(s.Token("alice")),
 	} {
 		k, topic := s.klamm(l), fmt.Sprint("cli-", i)
 		k.run("hello\n", "produce", topic)
@@ -165,10 +166,11 @@ func TestClientCLIAndDoctorExplainEveryRefusal(t *testing.T) {
 			list.wantExit(1, refusal.text)
 			doctor.wantExit(4, `"kind": "`+refusal.kind+`"`)
 			var log lockedBuilder
+			logger := slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug}))
 			failures := failuresOfEveryClient(clustertest.Context(t), t, client.WithBrokers(k.plain.bootstrap),
 				client.WithProperties(refusal.properties), client.WithProperties(map[string]string{
 					"delivery.timeout.ms": "900000", "default.api.timeout.ms": "900000",
-				}), client.WithLogger(slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug}))))
+				}), client.WithLogger(logger))
 			for name, err := range failures {
 				if err == nil || !strings.Contains(err.Error(), refusal.text) {
 					t.Errorf("%s: got %v, want %q", name, err, refusal.text)

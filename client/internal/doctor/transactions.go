@@ -32,7 +32,7 @@ func (r *Report) checkTransactions(ctx context.Context, client *kgo.Client) {
 		Advice: "'klamm transactions list --hanging' shows them, and " +
 			"'klamm transactions abort --topic TOPIC' ends them."}
 	for _, o := range hanging[:min(len(hanging), namedPartitions)] {
-		f.Partitions = append(f.Partitions, o.Partition.String())
+		f.Partitions = append(f.Partitions, o.String())
 	}
 	r.add(f)
 }
