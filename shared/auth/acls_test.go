@@ -89,7 +89,8 @@ func TestKafkasRules(t *testing.T) {
 			acls = append(acls, rule(text))
 		}
 		asked := rule("allow " + c.action)
-		got := authorizerOf(t, ACLOptions{SuperUsers: []string{"User:root"}, AllowWithoutACL: c.open}, acls...).Allows(Action{
+		l := authorizerOf(t, ACLOptions{SuperUsers: []string{"User:root"}, AllowWithoutACL: c.open}, acls...)
+		got := l.Allows(Action{
 			Principal: asked.Principal, From: peerAt(asked.Host), Operation: asked.Operation,
 			Resource: topicType, Name: asked.Name,
 		})
@@ -132,7 +133,8 @@ func TestTheIndexAgreesWithAScanOfAllACLs(t *testing.T) {
 			return slices.ContainsFunc(acls, func(acl metadata.ACL) bool {
 				return acl.Permission == permission && acl.Principal != "User:b" &&
 					acl.Operation != kmsg.ACLOperationRead &&
-					(acl.Name == name || acl.Name == "*" || acl.Pattern == prefixed && strings.HasPrefix(name, acl.Name))
+					(acl.Name == name || acl.Name == "*" ||
+						acl.Pattern == prefixed && strings.HasPrefix(name, acl.Name))
 			})
 		}
 		l, somewhere := authorizerOf(t, ACLOptions{}, acls...), false

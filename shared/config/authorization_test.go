@@ -17,7 +17,8 @@ func TestAuthorizationIsReadAsKafkaWritesIt(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	wantEqual(t, "the settings", c.Authorization, Authorization{true, []string{"User:admin", "User:CN=node,O=Acme Ltd"}, true})
+	wantEqual(t, "the settings", c.Authorization,
+		Authorization{true, []string{"User:admin", "User:CN=node,O=Acme Ltd"}, true})
 
 	for text, cause := range map[string]string{"admin": "write User:name", "User:a, User:b": "write a semicolon"} {
 		_, err := FromMap(map[string]string{"super.users": text})
@@ -37,9 +38,11 @@ func TestInitialUsersCountUntilTheClusterHasHadOne(t *testing.T) {
 		"WG5d8oPm3OtcPnkdi4Uo7BkeZkBFzpcXkuLmtbsT4qY=")
 	wantEqual(t, "the server key", base64.StdEncoding.EncodeToString(credential.ServerKey),
 		"wfPLwcE6nTWhTAmQ7tl2KeoiWGPlZqQxSrmfPwDl2dU=")
-	wantEqual(t, "iterations", c.ScramCredential(metadata.Empty(), "user", metadata.ScramSHA512).Iterations, int32(8192))
+	wantEqual(t, "iterations", c.ScramCredential(metadata.Empty(), "user", metadata.ScramSHA512).Iterations,
+		int32(8192))
 
-	deleted, err := metadata.Empty().Apply(1, []metadata.Record{c.InitialScramUsers[0], metadata.ScramUser{Name: "user"}})
+	deleted, err := metadata.Empty().Apply(1,
+		[]metadata.Record{c.InitialScramUsers[0], metadata.ScramUser{Name: "user"}})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -136,7 +136,8 @@ func (u ScramUser) applyTo(im *Image) error {
 		c := &u.Credentials[i]
 		c.Salt, c.StoredKey, c.ServerKey = bytes.Clone(c.Salt), bytes.Clone(c.StoredKey), bytes.Clone(c.ServerKey)
 	}
-	slices.SortStableFunc(u.Credentials, func(a, b ScramCredential) int { return cmp.Compare(a.Mechanism, b.Mechanism) })
+	slices.SortStableFunc(u.Credentials,
+		func(a, b ScramCredential) int { return cmp.Compare(a.Mechanism, b.Mechanism) })
 	im.scramUsers, im.scramBegun = im.scramUsers.put(u.Name, &u), true
 	im.scramUserCount++
 	return nil

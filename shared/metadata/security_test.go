@@ -12,7 +12,9 @@ var (
 	securityRecords = []Record{
 		ACLRecord{someACL},
 		ScramUser{"u", []ScramCredential{{ScramSHA512, 4096, []byte{1}, []byte{2}, []byte{3}}}},
-		ClientQuota{QuotaEntity{QuotaName{QuotaNamed, "u"}, QuotaName{Scope: QuotaDefault}}, map[string]float64{"k": 2}},
+		ClientQuota{
+			QuotaEntity{QuotaName{QuotaNamed, "u"}, QuotaName{Scope: QuotaDefault}}, map[string]float64{"k": 2},
+		},
 	}
 	securityRemovals = []Record{
 		RemoveACLRecord{someACL}, ScramUser{Name: "u"}, ClientQuota{Entity: securityRecords[2].(ClientQuota).Entity},

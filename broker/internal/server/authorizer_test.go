@@ -75,11 +75,14 @@ func TestAClientWithTheUsualRightsNeedsNoneOnTheCluster(t *testing.T) {
 	wantCodes(t, s.admin, rule(allow, kmsg.ACLOperationRead, kmsg.ACLResourceTypeGroup, "own", "*"))
 	wantCodes(t, user, &kmsg.InitProducerIDRequest{})
 
-	wantCodes(t, user, &kmsg.CreateTopicsRequest{Version: 7, TimeoutMillis: 60_000, Topics: []kmsg.CreateTopicsRequestTopic{
+	topics := []kmsg.CreateTopicsRequestTopic{
 		{Topic: secret, NumPartitions: 1, ReplicationFactor: 1}, {Topic: "own", NumPartitions: 1, ReplicationFactor: 1},
-	}}, kerr.TopicAuthorizationFailed)
+	}
+	wantCodes(t, user, &kmsg.CreateTopicsRequest{Version: 7, TimeoutMillis: 60_000, Topics: topics},
+		kerr.TopicAuthorizationFailed)
 	servertest.Eventually(t, "the group has a coordinator", func() bool {
-		return len(errorsIn(servertest.Ask[kmsg.Response](user, &kmsg.FindCoordinatorRequest{CoordinatorKey: "own"}))) == 0
+		return len(errorsIn(servertest.Ask[kmsg.Response](user,
+			&kmsg.FindCoordinatorRequest{CoordinatorKey: "own"}))) == 0
 	})
 	if seen := wantCodes(t, user, &kmsg.MetadataRequest{Version: 1}).(*kmsg.MetadataResponse).Topics; len(seen) != 1 ||
 		*seen[0].Topic != "own" {
@@ -89,7 +92,9 @@ func TestAClientWithTheUsualRightsNeedsNoneOnTheCluster(t *testing.T) {
 
 func TestAnInitialUserIsStoredAndCanBeDeleted(t *testing.T) {
 	s := startSecured(t, nil)
-	describe := &kmsg.DescribeUserSCRAMCredentialsRequest{Users: []kmsg.DescribeUserSCRAMCredentialsRequestUser{{Name: "node"}}}
+	describe := &kmsg.DescribeUserSCRAMCredentialsRequest{
+		Users: []kmsg.DescribeUserSCRAMCredentialsRequestUser{{Name: "node"}},
+	}
 	wantCodes(t, s.admin, describe)
 	wantCodes(t, s.admin, &kmsg.AlterUserSCRAMCredentialsRequest{
 		Deletions: []kmsg.AlterUserSCRAMCredentialsRequestDeletion{{Name: "node", Mechanism: 1}},

@@ -213,7 +213,8 @@ func TestEveryAPIOnEveryListenerRefusesWhoeverLacksTheRight(t *testing.T) {
 		&kmsg.InitProducerIDRequest{TransactionalID: new(secret), TransactionTimeoutMillis: 60_000},
 	} {
 		servertest.Eventually(t, "the coordinator works", func() bool {
-			servertest.Ask[kmsg.Response](s.admin, &kmsg.FindCoordinatorRequest{Version: 1, CoordinatorType: int8(kind)})
+			servertest.Ask[kmsg.Response](s.admin,
+				&kmsg.FindCoordinatorRequest{Version: 1, CoordinatorType: int8(kind)})
 			return len(errorsIn(servertest.Ask[kmsg.Response](s.admin, req))) == 0
 		})
 	}

@@ -87,7 +87,8 @@ func TestOneRequestChangesALimitedNumberOfACLs(t *testing.T) {
 		s.CreateACLs(&kmsg.CreateACLsRequest{Creations: all}))
 	s.expect()(s.CreateACLs(&kmsg.CreateACLsRequest{Creations: all[1:]}))
 	s.expect()(s.CreateACLs(&kmsg.CreateACLsRequest{Creations: all[:1]}))
-	s.expect(kerr.InvalidRequest)(s.DeleteACLs(&kmsg.DeleteACLsRequest{Filters: []kmsg.DeleteACLsRequestFilter{everyACL}}))
+	s.expect(kerr.InvalidRequest)(
+		s.DeleteACLs(&kmsg.DeleteACLsRequest{Filters: []kmsg.DeleteACLsRequestFilter{everyACL}}))
 	if s.Image.ACLCount() != len(all) {
 		t.Errorf("%d ACLs remain", s.Image.ACLCount())
 	}
@@ -102,7 +103,9 @@ func TestAUserKeepsItsOtherCredentialAndIsSeededOnlyOnce(t *testing.T) {
 	alter := func(d deletions, u ...upsertion) (Decision, kmsg.Response) {
 		return s.AlterScramCredentials(&kmsg.AlterUserSCRAMCredentialsRequest{Deletions: d, Upsertions: u})
 	}
-	seed := []metadata.ScramUser{{Name: "u", Credentials: []metadata.ScramCredential{{Mechanism: metadata.ScramSHA512}}}}
+	seed := []metadata.ScramUser{
+		{Name: "u", Credentials: []metadata.ScramCredential{{Mechanism: metadata.ScramSHA512}}},
+	}
 	s.expect()(s.SeedScramUsers(seed), new(kmsg.EnvelopeResponse))
 
 	good := upsertion{Name: "u", Mechanism: 1, Iterations: 4096, Salt: []byte{1}, SaltedPassword: make([]byte, 32)}

@@ -14,8 +14,9 @@ type (
 
 func readACL(topic string) aclCreation {
 	return aclCreation{
-		ResourceType: kmsg.ACLResourceTypeTopic, ResourceName: topic, ResourcePatternType: kmsg.ACLResourcePatternTypeLiteral,
-		Principal: "User:a", Host: "*", Operation: kmsg.ACLOperationRead, PermissionType: kmsg.ACLPermissionTypeAllow,
+		ResourceType: kmsg.ACLResourceTypeTopic, ResourceName: topic,
+		ResourcePatternType: kmsg.ACLResourcePatternTypeLiteral,
+		Principal:           "User:a", Host: "*", Operation: kmsg.ACLOperationRead, PermissionType: kmsg.ACLPermissionTypeAllow,
 	}
 }
 
@@ -110,7 +111,9 @@ func aclFilters() map[string]aclFilter {
 		filters[label] = changed(anyACL(), change)
 	}
 	for pattern := range kmsg.ACLResourcePatternType(4) {
-		for label, name := range map[string]*string{"any name": nil, "orders": new("orders"), "*": new("*"), "no name": new("")} {
+		for label, name := range map[string]*string{
+			"any name": nil, "orders": new("orders"), "*": new("*"), "no name": new(""),
+		} {
 			filters[fmt.Sprint(pattern+1, " ", label)] = changed(anyACL(), func(f *aclFilter) {
 				f.ResourcePatternType, f.ResourceName = pattern+1, name
 			})

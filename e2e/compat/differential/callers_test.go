@@ -29,6 +29,11 @@ var callers = func() []caller {
 		topics, groups = kmsg.ACLResourceTypeTopic, kmsg.ACLResourceTypeGroup
 		ids, cluster   = kmsg.ACLResourceTypeTransactionalId, kmsg.ACLResourceTypeCluster
 		all            = kmsg.ACLOperationAll
+
+		read, write, describe          = kmsg.ACLOperationRead, kmsg.ACLOperationWrite, kmsg.ACLOperationDescribe
+		create, alter, remove          = kmsg.ACLOperationCreate, kmsg.ACLOperationAlter, kmsg.ACLOperationDelete
+		describeConfigs, alterConfigs  = kmsg.ACLOperationDescribeConfigs, kmsg.ACLOperationAlterConfigs
+		idempotentWrite, clusterAction = kmsg.ACLOperationIdempotentWrite, kmsg.ACLOperationClusterAction
 	)
 	full := []grant{{resource: topics, op: all}, {resource: groups, op: all}, {resource: ids, op: all}}
 	found := []caller{{name: "nobody", always: true}}
@@ -39,7 +44,10 @@ var callers = func() []caller {
 			found = append(found, caller{"no_" + strings.ToLower(resource.String()), others, true})
 		}
 		for _, op := range map[kmsg.ACLResourceType][]kmsg.ACLOperation{
-			topics: {8, 3, 4, 10, 11, 5, 7, 6}, groups: {8, 3, 10, 11, 6}, ids: {8, 4}, cluster: {8, 10, 12, 9, 11, 5, 7, 6},
+			topics:  {describe, read, write, describeConfigs, alterConfigs, create, alter, remove},
+			groups:  {describe, read, describeConfigs, alterConfigs, remove},
+			ids:     {describe, write},
+			cluster: {describe, describeConfigs, idempotentWrite, clusterAction, alterConfigs, create, alter, remove},
 		}[resource] {
 			found = append(found, caller{
 				name:   strings.ToLower(resource.String() + "_" + op.String()),
@@ -110,7 +118,8 @@ func (s *session) callersACLs() *kmsg.CreateACLsRequest {
 		for _, g := range who.grants {
 			acl := readACL(s.name("own"))
 			acl.Principal, acl.ResourceType, acl.Operation = "User:"+who.name, g.resource, g.op
-			if acl.ResourcePatternType = kmsg.ACLResourcePatternTypePrefixed; g.resource == kmsg.ACLResourceTypeCluster {
+			acl.ResourcePatternType = kmsg.ACLResourcePatternTypePrefixed
+			if g.resource == kmsg.ACLResourceTypeCluster {
 				acl.ResourceName, acl.ResourcePatternType = "kafka-cluster", kmsg.ACLResourcePatternTypeLiteral
 			}
 			if g.denies {

@@ -31,7 +31,7 @@ var (
 	}
 	guardedDetails = map[string][]exception{
 		"Some topics or groups of a request are denied": {
-			{`(CreateTopics|CreatePartitions|DescribeTopicPartitions): .*, as \w+`, `\.Topics order`, anything, anything},
+			{`(Create(Topics|Partitions)|DescribeTopicPartitions): .*, as \w+`, `\.Topics order`, anything, anything},
 			{`(DescribeGroups|ConsumerGroupDescribe): .*, as \w+`, `\.Groups order`, anything, anything},
 		},
 	}

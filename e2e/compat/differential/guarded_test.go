@@ -24,7 +24,8 @@ const (
 // securityAPIs have their cases in that phase.
 var securityAPIs = []kmsg.Key{
 	kmsg.SASLHandshake, kmsg.SASLAuthenticate, kmsg.DescribeACLs, kmsg.CreateACLs, kmsg.DeleteACLs,
-	kmsg.DescribeUserSCRAMCredentials, kmsg.AlterUserSCRAMCredentials, kmsg.DescribeClientQuotas, kmsg.AlterClientQuotas,
+	kmsg.DescribeUserSCRAMCredentials, kmsg.AlterUserSCRAMCredentials,
+	kmsg.DescribeClientQuotas, kmsg.AlterClientQuotas,
 }
 
 func guardedLayout() cluster.Options {
@@ -37,8 +38,8 @@ func guardedLayout() cluster.Options {
 		"listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL:SASL_PLAINTEXT",
 		"inter.broker.listener.name":     "PLAINTEXT",
 		"sasl.enabled.mechanisms":        "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
-		"listener.name.sasl.plain.sasl.jaas.config": "org.apache.kafka.common.security.plain.PlainLoginModule required" +
-			users + ";",
+		"listener.name.sasl.plain.sasl.jaas.config": "org.apache.kafka.common.security.plain.PlainLoginModule" +
+			" required" + users + ";",
 		"listener.name.sasl.scram-sha-512.connections.max.reauth.ms": "3600000",
 		"authorizer.class.name":                "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
 		"super.users":                          "User:ANONYMOUS",

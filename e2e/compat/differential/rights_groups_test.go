@@ -39,7 +39,8 @@ var (
 	})
 	_ = defineRights(kmsg.JoinGroup, eachName(func(c scene, g string) kmsg.Request { return c.outsider(g).join() }))
 	_ = defineRights(kmsg.SyncGroup, eachName(func(c scene, g string) kmsg.Request { return c.outsider(g).sync() }))
-	_ = defineRights(kmsg.Heartbeat, eachName(func(c scene, g string) kmsg.Request { return c.outsider(g).heartbeat() }))
+	_ = defineRights(kmsg.Heartbeat,
+		eachName(func(c scene, g string) kmsg.Request { return c.outsider(g).heartbeat() }))
 	_ = defineRights(kmsg.LeaveGroup, eachName(func(c scene, g string) kmsg.Request { return c.outsider(g).leave() }))
 
 	_ = defineRights(kmsg.OffsetCommit, eachNameAndTopic(func(_ scene, group string, t topic) kmsg.Request {
@@ -56,10 +57,12 @@ var (
 	}), withOffsets)
 	_ = defineRights(kmsg.DescribeGroups, just(func(c scene) kmsg.Request {
 		return &kmsg.DescribeGroupsRequest{
-			Groups: append(c.pair(), c.name("own-missing"), c.name("hidden-missing")), IncludeAuthorizedOperations: true,
+			Groups:                      append(c.pair(), c.name("own-missing"), c.name("hidden-missing")),
+			IncludeAuthorizedOperations: true,
 		}
 	}), withOffsets)
-	_ = defineRights(kmsg.ListGroups, just(func(scene) kmsg.Request { return kmsg.NewPtrListGroupsRequest() }), withOffsets)
+	_ = defineRights(kmsg.ListGroups, just(func(scene) kmsg.Request { return kmsg.NewPtrListGroupsRequest() }),
+		withOffsets)
 	_ = defineRights(kmsg.DeleteGroups, func(c scene) {
 		withOffsets(c)
 		c.try("the request", deleteGroups(append(c.pair(), c.name("own-missing"), c.name("hidden-missing"))...))
@@ -141,9 +144,9 @@ var (
 			eachNameAndTopic(func(_ scene, group string, t topic) kmsg.Request {
 				return &kmsg.TxnOffsetCommitRequest{
 					TransactionalID: id, Group: group, ProducerID: unknownProducer, Generation: -1,
-					Topics: []kmsg.TxnOffsetCommitRequestTopic{
-						{Topic: t.name, TopicID: t.id, Partitions: make([]kmsg.TxnOffsetCommitRequestTopicPartition, 1)},
-					},
+					Topics: []kmsg.TxnOffsetCommitRequestTopic{{
+						Topic: t.name, TopicID: t.id, Partitions: make([]kmsg.TxnOffsetCommitRequestTopicPartition, 1),
+					}},
 				}
 			})(c)
 		}

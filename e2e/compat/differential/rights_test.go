@@ -61,7 +61,9 @@ var _ = defineRights(kmsg.Metadata, func(c scene) {
 	if c.version >= 12 {
 		c.try("by id", &kmsg.MetadataRequest{
 			IncludeTopicAuthorizedOperations: true,
-			Topics:                           []kmsg.MetadataRequestTopic{{TopicID: c.own.id}, {TopicID: c.hidden.id}, {TopicID: unknownID}},
+			Topics: []kmsg.MetadataRequestTopic{
+				{TopicID: c.own.id}, {TopicID: c.hidden.id}, {TopicID: unknownID},
+			},
 		})
 	}
 	ask("all", false)
@@ -130,7 +132,8 @@ var (
 		return describeConfigs(r, "cleanup.policy")
 	}))
 	_ = defineRights(kmsg.AlterConfigs, eachResource(func(r configResource) kmsg.Request {
-		return with(alterConfigs(r, "compression.type=lz4"), func(r *kmsg.AlterConfigsRequest) { r.ValidateOnly = true })
+		return with(alterConfigs(r, "compression.type=lz4"),
+			func(r *kmsg.AlterConfigsRequest) { r.ValidateOnly = true })
 	}))
 	_ = defineRights(kmsg.IncrementalAlterConfigs, eachResource(func(r configResource) kmsg.Request {
 		req := alterIncrementally(r, set("compression.type", "lz4"))
@@ -164,11 +167,13 @@ var (
 		return &kmsg.UnregisterBrokerRequest{BrokerID: noSuchNode}
 	}))
 	_ = defineRights(kmsg.ElectLeaders, just(func(c scene) kmsg.Request { return electLeaders(0, c.hidden.name, 0) }))
-	_ = defineRights(kmsg.AlterPartitionAssignments, just(func(c scene) kmsg.Request { return reassign(c.hidden, 0, 0) }))
+	_ = defineRights(kmsg.AlterPartitionAssignments,
+		just(func(c scene) kmsg.Request { return reassign(c.hidden, 0, 0) }))
 	_ = defineRights(kmsg.ListPartitionReassignments, just(func(c scene) kmsg.Request {
 		return listReassignments(c.hidden.name, 0)
 	}))
-	_ = defineRights(kmsg.DescribeLogDirs, just(func(c scene) kmsg.Request { return describeLogDirs(c.hidden.name, 0) }),
+	_ = defineRights(kmsg.DescribeLogDirs,
+		just(func(c scene) kmsg.Request { return describeLogDirs(c.hidden.name, 0) }),
 		withRecords)
 	_ = defineRights(kmsg.AlterReplicaLogDirs, just(func(c scene) kmsg.Request {
 		return &kmsg.AlterReplicaLogDirsRequest{Dirs: []kmsg.AlterReplicaLogDirsRequestDir{{

@@ -82,7 +82,8 @@ func (s *session) scramLogIn(conn net.Conn, label string, mechanism sasl.Mechani
 	exchange, token, err := mechanism.Authenticate(s.context(), "")
 	for done := false; !done; {
 		s.check(err)
-		reply, ok := s.askOn(conn, label, &kmsg.SASLAuthenticateRequest{SASLAuthBytes: token}).(*kmsg.SASLAuthenticateResponse)
+		req := &kmsg.SASLAuthenticateRequest{SASLAuthBytes: token}
+		reply, ok := s.askOn(conn, label, req).(*kmsg.SASLAuthenticateResponse)
 		if !ok || reply.ErrorCode != 0 {
 			break
 		}

@@ -31,7 +31,8 @@ func setCredentials(all ...upsertion) *scramRequest { return &scramRequest{Upser
 func dropCredentials(all ...upsertion) *scramRequest {
 	req := new(scramRequest)
 	for _, u := range all {
-		req.Deletions = append(req.Deletions, kmsg.AlterUserSCRAMCredentialsRequestDeletion{Name: u.Name, Mechanism: u.Mechanism})
+		req.Deletions = append(req.Deletions,
+			kmsg.AlterUserSCRAMCredentialsRequestDeletion{Name: u.Name, Mechanism: u.Mechanism})
 	}
 	return req
 }
@@ -67,7 +68,8 @@ var _ = define(kmsg.AlterUserSCRAMCredentials, "good and bad credentials", func(
 	s.ask("one mechanism", setCredentials(long))
 	s.ask("the other", setCredentials(short))
 	s.ask("two credentials", describeUsers(short.Name))
-	s.ask("deleting and setting", with(dropCredentials(short), func(r *scramRequest) { r.Upsertions = []upsertion{long} }))
+	s.ask("deleting and setting",
+		with(dropCredentials(short), func(r *scramRequest) { r.Upsertions = []upsertion{long} }))
 	s.ask("deleting twice", dropCredentials(short, short))
 	s.ask("deleting an unknown mechanism", dropCredentials(upsertion{Name: short.Name}))
 	for _, u := range []upsertion{short, long} {
