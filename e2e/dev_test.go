@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/klamm-mq/klamm/e2e/internal/cluster"
+	"github.com/klamm-mq/klamm/e2e/internal/webconsole"
 )
 
 const devNodes = 4
@@ -41,7 +42,7 @@ func newDevCluster(t *testing.T) devCluster {
 func (d devCluster) addr(node int) string { return fmt.Sprintf("127.0.0.1:%d", d.firstPort+node) }
 
 func (d devCluster) launch(args ...string) program {
-	cmd := d.command("dev", "--data-dir", d.dir, "--port", strconv.Itoa(d.firstPort))
+	cmd := d.command("dev", "--data-dir", d.dir, "--port", strconv.Itoa(d.firstPort), "--console", "127.0.0.1:0")
 	cmd.Args = append(cmd.Args, args...)
 	cmd.Env = append(cmd.Env, "KAFKA_NODE_ID=77") // meant for some other server
 	dev := spawn(d.t, cmd)
@@ -106,6 +107,10 @@ func TestDevRunsAReplicatedClusterAndKeepsItsData(t *testing.T) {
 	}
 	d.want("Created topic greetings (partitions: 2, replication factor: 3).\n", "topics", "create", "greetings")
 	d.run("hello\n", "produce", "greetings")
+	page, err := webconsole.In(dev.Process).Get(dev.ctx, "/topics/greetings/messages")
+	if !strings.Contains(page, "hello") {
+		t.Errorf("the console does not show the record: %v", err)
+	}
 	d.launch().wantExit(1, "another 'klamm dev'")
 	d.stop(dev, os.Interrupt)
 

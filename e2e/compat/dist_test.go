@@ -92,7 +92,7 @@ func runUnpacked(t *testing.T, bin string) {
 			t.Errorf("%s is %q, want %s", distPrograms[i], got, distVersion)
 		}
 	}
-	dev, err := cluster.Spawn(command("klamm", "dev", "--port", strconv.Itoa(ports.Number)), nil)
+	dev, err := cluster.Spawn(command("klamm", "dev", "--console=off", "--port", strconv.Itoa(ports.Number)), nil)
 	if err != nil {
 		t.Fatal(err)
 	}

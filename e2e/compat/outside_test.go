@@ -61,7 +61,7 @@ func TestAProgramOutsideTheCheckoutUsesTheClient(t *testing.T) {
 	f.must(err)
 	defer ports.Close()
 	dev := f.spawn(exec.Command(in("prefix", "bin", "klamm"), "dev", "--brokers=1", "--data-dir", in("data"),
-		"--port", strconv.Itoa(ports.Number), "--override", "group.initial.rebalance.delay.ms=0"))
+		"--console=off", "--port", strconv.Itoa(ports.Number), "--override", "group.initial.rebalance.delay.ms=0"))
 	f.must(dev.WaitOutput(ctx, "Klamm is ready"))
 	f.must(os.WriteFile(in("client.properties"), []byte("bootstrap.servers="+ports.Addr()), 0o600))
 	if out := run(scratch, nil, in("program", "outside"), "client.properties"); out != "hello" {

@@ -96,6 +96,7 @@ func newRootCommand(target *target) *cobra.Command {
 		newConsumeCommand(target),
 		newPerfCommand(target),
 		newDoctorCommand(target),
+		newConsoleCommand(target),
 		newDevCommand(),
 		newVersionCommand(target),
 	)

@@ -89,21 +89,24 @@ func (r *Report) checkQuorum(ctx context.Context, broker kmsg.Requestor) {
 	}
 	r.Quorum = &q
 	for _, n := range q.Nodes {
-		var what string
-		switch {
-		case n.Role != "follower":
-			continue
-		case n.Lag == nil:
-			what = "has not been heard from by the present leader"
-		case n.SilentMs != nil && *n.SilentMs > maxSilentMs:
-			what = fmt.Sprintf("has been silent for %d seconds", *n.SilentMs/1000)
-		case *n.Lag > maxLag:
-			what = fmt.Sprintf("is %d entries behind", *n.Lag)
-		default:
-			continue
+		if what := n.Trouble(); what != "" {
+			r.add(Finding{Severity: Warning, Kind: VoterBehind, Node: &n.Node,
+				Summary: fmt.Sprintf("Controller %d %s.", n.Node, what),
+				Advice:  "Start it, or check its log and its address in controller.quorum.voters."})
 		}
-		r.add(Finding{Severity: Warning, Kind: VoterBehind, Node: &n.Node,
-			Summary: fmt.Sprintf("Controller %d %s.", n.Node, what),
-			Advice:  "Start it, or check its log and its address in controller.quorum.voters."})
 	}
+}
+
+// Trouble says what is wrong with a follower, in words that follow its name. It is empty if nothing is.
+func (n QuorumNode) Trouble() string {
+	switch {
+	case n.Role != "follower":
+	case n.Lag == nil:
+		return "has not been heard from by the present leader"
+	case n.SilentMs != nil && *n.SilentMs > maxSilentMs:
+		return fmt.Sprintf("has been silent for %d seconds", *n.SilentMs/1000)
+	case *n.Lag > maxLag:
+		return fmt.Sprintf("is %d entries behind", *n.Lag)
+	}
+	return ""
 }

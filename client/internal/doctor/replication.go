@@ -23,7 +23,7 @@ func (r *Report) checkReplication(ctx context.Context, broker kmsg.Requestor) {
 		return
 	}
 	topics := slices.DeleteFunc(metadata.Topics, func(t kmsg.MetadataResponseTopic) bool { return t.Topic == nil })
-	minimums, err := minimumsInSync(ctx, broker, topics)
+	minimums, err := MinimumsInSync(ctx, broker, topics)
 	if err != nil {
 		r.unchecked("min.insync.replicas", err)
 	}
@@ -78,8 +78,8 @@ func judge(p kmsg.MetadataResponseTopicPartition, minimum int) Kind {
 	return ""
 }
 
-// minimumsInSync returns min.insync.replicas of the topics that lack a replica.
-func minimumsInSync(
+// MinimumsInSync returns min.insync.replicas of the topics that lack a replica.
+func MinimumsInSync(
 	ctx context.Context, broker kmsg.Requestor, topics []kmsg.MetadataResponseTopic,
 ) (map[string]int, error) {
 	const key = "min.insync.replicas"
