@@ -36,6 +36,8 @@ const (
 
 	honestTopic = "honest"
 	targetTopic = "target"
+
+	openConnections = `klamm_connections{role="broker"}`
 )
 
 type pace bool
@@ -49,8 +51,10 @@ type broker struct {
 	ctx       context.Context
 	tls       *tls.Config // nil for plain text
 	adminAddr string
-	// background is for what the test's clients do until ctx ends.
-	background sync.WaitGroup
+	// The connections that dial has made last until misbehaving ends, like what they do in the background.
+	misbehaving context.Context
+	reset       func()
+	background  sync.WaitGroup
 }
 
 func must(t *testing.T, err error) {
@@ -61,7 +65,7 @@ func must(t *testing.T, err error) {
 }
 
 // survive runs misbehave beside an honest client. When misbehave returns, its connections stay as they are
-// while a second honest client connects and works.
+// while a second honest client connects and works. Then they are reset, and the broker has to let go of them.
 func survive(t *testing.T, p pace, maxOpenFiles int, misbehave func(*testing.T, *broker)) {
 	if p == slow && !*everything {
 		t.Skip("needs -limits")
@@ -76,6 +80,8 @@ func survive(t *testing.T, p pace, maxOpenFiles int, misbehave func(*testing.T, 
 		for range 10 {
 			must(t, newcomer.roundTrip(b.ctx))
 		}
+		b.reset()
+		b.await("the reset connections are gone", func() bool { return b.metric(openConnections) < 30 })
 		must(t, stop())
 
 		peakBytes := b.peakResidentBytes()
@@ -102,6 +108,7 @@ func start(t *testing.T, secured bool, maxOpenFiles int) *broker {
 	must(t, err)
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	b := &broker{Node: c.Nodes[0], t: t, ctx: ctx}
+	b.misbehaving, b.reset = context.WithCancel(ctx)
 	t.Cleanup(func() {
 		cancel()
 		b.background.Wait()
@@ -143,11 +150,14 @@ func (b *broker) client(options ...kgo.Opt) *kgo.Client {
 	return client
 }
 
-// dial returns a connection that closes with the test. Over TLS, its first use makes the handshake.
+// dial returns a connection for a client that misbehaves. Over TLS, its first use makes the handshake.
 func (b *broker) dial() net.Conn {
 	socket, err := new(net.Dialer).DialContext(b.ctx, "tcp", b.Addr())
 	must(b.t, err)
-	context.AfterFunc(b.ctx, func() { _ = socket.Close() })
+	context.AfterFunc(b.misbehaving, func() {
+		_ = socket.(*net.TCPConn).SetLinger(0)
+		_ = socket.Close()
+	})
 	if b.tls != nil {
 		return tls.Client(socket, b.tls)
 	}
@@ -183,6 +193,14 @@ func (b *broker) metric(series string) int {
 	page, err := io.ReadAll(resp.Body)
 	must(b.t, err)
 	return number(b.t, `(?m)^`+regexp.QuoteMeta(series)+` (\S+)$`, page)
+}
+
+func (b *broker) await(what string, holds func() bool) {
+	for poll := time.Tick(50 * time.Millisecond); !holds(); <-poll {
+		if b.ctx.Err() != nil {
+			b.t.Fatalf("gave up waiting until %s", what)
+		}
+	}
 }
 
 // awaitRefusal waits until a limit has been named in the log, and checks that it was counted.

@@ -51,7 +51,7 @@ func ask(socket net.Conn, req kmsg.Request) (kmsg.Response, error) {
 	return wire.DecodeResponse(req, 1, reply)
 }
 
-// pour writes data again and again, until the broker or the test's end closes the connection.
+// pour writes data again and again, until the connection ends.
 func (b *broker) pour(data []byte) {
 	socket := b.dial()
 	b.background.Go(func() {
@@ -70,18 +70,15 @@ func TestFiveThousandIdleConnections(t *testing.T) {
 			_, err := ask(b.dial(), new(kmsg.ApiVersionsRequest))
 			must(t, err)
 		}
-		if open := b.metric(`klamm_connections{role="broker"}`); open < connections {
+		if open := b.metric(openConnections); open < connections {
 			t.Errorf("only %d connections are open", open)
 		}
 	})
 }
 
 func neverRead(connections int) func(*testing.T, *broker) {
-	return func(t *testing.T, b *broker) {
-		for range 20 {
-			record := &kgo.Record{Topic: targetTopic, Value: make([]byte, 900_000)}
-			must(t, b.client().ProduceSync(b.ctx, record).FirstErr())
-		}
+	return func(_ *testing.T, b *broker) {
+		b.rollSegments()
 		fetch, all := kmsg.NewPtrFetchRequest(), kmsg.NewFetchRequestTopicPartition()
 		all.PartitionMaxBytes = 50 << 20
 		fetch.Version = 12
@@ -155,10 +152,9 @@ func TestFramesThatClaimAHundredMegabytesAndTrickle(t *testing.T) {
 				}
 			})
 		}
-		for b.metric(`klamm_limit_refusals_total{limit="slow_request",role="broker"}`) < 6 {
-			<-time.After(100 * time.Millisecond)
-			must(b.t, b.ctx.Err())
-		}
+		b.await("several are closed", func() bool {
+			return b.metric(`klamm_limit_refusals_total{limit="slow_request",role="broker"}`) >= 6
+		})
 		b.awaitRefusal("slow_request")
 	})
 }
@@ -225,7 +221,7 @@ func (b *broker) crowd(connections int) {
 	}
 }
 
-// rollSegments needs new files, while the crowd holds every connection that it can.
+// rollSegments writes more than a segment, for which the broker needs new files.
 func (b *broker) rollSegments() {
 	client := b.client()
 	for range 40 {

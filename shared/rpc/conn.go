@@ -22,6 +22,8 @@ const (
 	maxUnsentBytes = 1 << 20
 	// Reading goes on for this many bytes past those limits: pausing is dear, and hides the peer's close.
 	readAheadBytes = 64 << 10
+	// Once replies can no longer be sent, so many more calls are handled, apart from Bulk ones.
+	maxUnheardCalls = 16
 	// One turn on a shared goroutine reads, and writes, about this many bytes at most.
 	turnBytes = 2 << 20
 )
@@ -164,7 +166,7 @@ func (c *Conn) start() {
 	call.started = true
 	c.unended++
 	c.unreleased++
-	if !c.screen(call) {
+	if !c.screen(call) || c.isPointless(call) {
 		c.stop()
 		c.lose(call)
 		return

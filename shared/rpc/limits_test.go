@@ -247,3 +247,20 @@ func TestLongThrottleDoesNotKeepADeadConnection(t *testing.T) {
 		}
 	})
 }
+
+func TestPeerThatHasGoneLeavesLittleWorkBehind(t *testing.T) {
+	inBubble(t, ServerOptions{}, func(t *testing.T, r *rig) {
+		p := r.connect()
+		p.send(bytes.Repeat(metadata(), 100))
+		_ = p.Close()
+		for range 1 + maxUnheardCalls {
+			answer(r.started(1)[0])
+		}
+		if synctest.Wait(); len(r.calls) > 0 { // it may have started before the first reply failed
+			answer(<-r.calls)
+		}
+		if r.started(0); !p.isClosed() {
+			t.Error("still open")
+		}
+	})
+}

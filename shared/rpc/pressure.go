@@ -35,8 +35,11 @@ type usage struct {
 	stagingBytes  int
 	bufferedBytes int // as last added to the hub's total
 
-	paced      *Call // the partial frame at the last check
-	pacedBytes int   // and how much of it had arrived
+	unheardCalls int
+
+	paced          *Call // the partial frame at the last check
+	pacedBytes     int   // how much of it had arrived
+	pacedRoomBytes int   // and its memory. If that has grown since, it may have had to wait for the budget.
 }
 
 // account brings the hub's total up to date with what c holds outside the budgets. The caller holds c.mu.
@@ -144,13 +147,23 @@ func (c *Conn) checkPace() {
 		return
 	}
 	arrivedBytes := len(call.frame.B)
-	if u.paced == call && arrivedBytes-u.pacedBytes < max(minPaceBytes, c.in.roomBytes/paceFraction) {
+	if u.paced == call && u.pacedRoomBytes == c.in.roomBytes &&
+		arrivedBytes-u.pacedBytes < max(minPaceBytes, c.in.roomBytes/paceFraction) {
 		c.fail(slog.LevelWarn, wire.Exceeded("slow_request",
 			"a request stalled at %d of %d bytes while others waited for its memory", arrivedBytes, call.sizeBytes))
 		c.advance()
 		return
 	}
-	u.paced, u.pacedBytes = call, arrivedBytes
+	u.paced, u.pacedBytes, u.pacedRoomBytes = call, arrivedBytes, c.in.roomBytes
+}
+
+// isPointless keeps a peer that has gone from leaving thousands of requests behind, whose replies would be built
+// and thrown away. Records are still stored, and so is a last commit. The caller holds c.mu.
+func (c *Conn) isPointless(call *Call) bool {
+	if c.muted && !call.api.Bulk {
+		c.usage.unheardCalls++
+	}
+	return c.usage.unheardCalls > maxUnheardCalls
 }
 
 // evict closes the connection at once, with whatever it has not sent.
