@@ -76,7 +76,8 @@ func TestRaisedQuotaPaysOffADebtSooner(t *testing.T) {
 	low, _ := m.Account(imageWith(t, entity, 1e-9), "User:alice", "")
 	high, _ := m.Account(imageWith(t, entity, 1e6), "User:alice", "")
 	low.Spend(3_000_000, start)
-	if before, after := delayOf(low, start), delayOf(high, start); before < maxDelay-time.Second || after != 2*time.Second {
+	before, after := delayOf(low, start), delayOf(high, start)
+	if before < maxDelay-time.Second || after != 2*time.Second {
 		t.Errorf("delays of %v and then %v", before, after)
 	}
 }

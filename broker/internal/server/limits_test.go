@@ -37,7 +37,8 @@ func TestProduceOverItsQuotaIsStoredAndToldToWait(t *testing.T) {
 			t.Errorf("version %d: %+v", version, resp)
 		}
 	}
-	if want := `klamm_quota_throttled_requests_total{quota="producer_byte_rate"} 2`; !strings.Contains(b.Scrape(t), want) {
+	const want = `klamm_quota_throttled_requests_total{quota="producer_byte_rate"} 2`
+	if !strings.Contains(b.Scrape(t), want) {
 		t.Errorf("the metrics lack %s", want)
 	}
 }

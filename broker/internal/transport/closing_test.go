@@ -186,8 +186,10 @@ func TestIdleConnectionIsClosedQuietly(t *testing.T) {
 func TestConnectionsBeyondALimitAreRefused(t *testing.T) {
 	onBothDrivers(t, func(t *testing.T, d driver) {
 		for cause, o := range map[string]rpc.ServerOptions{
-			"max.connections (1)":        {Connections: rpc.ConnectionLimits{Total: 1}},
-			"max.connections.per.ip (1)": {Connections: rpc.ConnectionLimits{Total: 1, PerAddress: 1}, ExemptListener: "TEST"},
+			"max.connections (1)": {Connections: rpc.ConnectionLimits{Total: 1}},
+			"max.connections.per.ip (1)": {
+				Connections: rpc.ConnectionLimits{Total: 1, PerAddress: 1}, ExemptListener: "TEST",
+			},
 		} {
 			s := d.serve(t, o, answer)
 			first := s.dial()

@@ -51,7 +51,9 @@ func onBothDrivers(t *testing.T, test func(*testing.T, driver)) {
 
 var (
 	authority = authntest.NewAuthority()
-	serverTLS = &tls.Config{Certificates: []tls.Certificate{authority.Issue("node").TLS()}, SessionTicketsDisabled: true}
+	serverTLS = &tls.Config{
+		Certificates: []tls.Certificate{authority.Issue("node").TLS()}, SessionTicketsDisabled: true,
+	}
 )
 
 func (d driver) withTLS(t testing.TB, l net.Listener, table *rpc.Table, o rpc.ServerOptions) func() {
