@@ -180,7 +180,19 @@ func (r *Rules) checkRecords(b Batch, traces *[]Trace) (maxTimestamp int64, err 
 	s.open(b)
 	defer s.close()
 	s.seeking = traces != nil && len(*traces) < cap(*traces)
-	for s.next() {
+	plain, skipping := r.plainRules(baseTimestamp, earliest, latest)
+	for skipping = skipping && !claimsAppendTime; ; {
+		if skipping {
+			// A run ends with each window of a compressed batch. Only an empty one suggests that no more will come.
+			if delta := s.skipPlain(plain); delta != math.MinInt64 {
+				maxTimestamp = max(maxTimestamp, baseTimestamp+delta)
+			} else if s.index >= 0 {
+				skipping = false
+			}
+		}
+		if !s.next() {
+			break
+		}
 		if s.traced {
 			s.trace.Index = s.index
 			*traces = append(*traces, s.trace)
@@ -206,6 +218,15 @@ func (r *Rules) checkRecords(b Batch, traces *[]Trace) (maxTimestamp int64, err 
 		return 0, &RecordsError{Records: faults.records, code: faults.code}
 	}
 	return maxTimestamp, nil
+}
+
+// plainRules turns the bounds on timestamps into bounds on deltas, if the base is within them and cannot overflow.
+func (r *Rules) plainRules(baseTimestamp, earliest, latest int64) (rules plainRules, ok bool) {
+	return plainRules{
+		minDelta: max(earliest, baseTimestamp-tooLong) - baseTimestamp,
+		maxDelta: min(latest, baseTimestamp+tooLong) - baseTimestamp,
+		needsKey: r.RequireKeys,
+	}, baseTimestamp >= max(earliest, 0) && baseTimestamp <= min(latest, math.MaxInt64-tooLong)
 }
 
 // recordFaults gathers a RecordsError, and allocates nothing until the first fault.
