@@ -184,6 +184,14 @@ groups:
           summary: "Group {{ $labels.group }} has records to read in {{ $labels.topic }} and commits nothing"
           description: Its consumers are dead or stuck. If the group is no longer used, delete it.
 
+      - alert: KlammTransactionsHanging
+        expr: klamm_broker_late_transactions > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} transactions on {{ $labels.instance }} have outlived the longest time-out"
+          description: Their read_committed consumers stand still. Run klamm transactions list, also with --hanging.
+
   - name: klamm-node
     rules:
       - alert: KlammCollectorStuck

@@ -349,6 +349,21 @@ tests:
               summary: Group g has records to read in t and commits nothing
               description: Its consumers are dead or stuck. If the group is no longer used, delete it.
 
+  - name: KlammTransactionsHanging
+    interval: 1m
+    input_series:
+      - series: klamm_broker_late_transactions{cluster="c", instance="n1"}
+        values: 0 2x10
+    alert_rule_test:
+      - {eval_time: 5m, alertname: KlammTransactionsHanging}
+      - eval_time: 6m
+        alertname: KlammTransactionsHanging
+        exp_alerts:
+          - exp_labels: {severity: critical, cluster: c, instance: n1}
+            exp_annotations:
+              summary: 2 transactions on n1 have outlived the longest time-out
+              description: Their read_committed consumers stand still. Run klamm transactions list, also with --hanging.
+
   - name: KlammCollectorStuck
     interval: 1m
     input_series:
