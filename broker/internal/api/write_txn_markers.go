@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/klamm-mq/klamm/broker/internal/coordinator/transactions"
 	"github.com/klamm-mq/klamm/broker/internal/partition"
 	"github.com/klamm-mq/klamm/shared/auth"
 	"github.com/klamm-mq/klamm/shared/batch"
@@ -15,9 +16,6 @@ import (
 	"github.com/klamm-mq/klamm/shared/rpc"
 	"github.com/klamm-mq/klamm/shared/wire"
 )
-
-// markerTimeout is how long a marker waits for the replicas, since the request gives no time.
-const markerTimeout = 30 * time.Second
 
 // writeTxnMarkers serves coordinators, and operators who abort a hanging transaction.
 func (s *Server) writeTxnMarkers(call *rpc.Call, req *kmsg.WriteTxnMarkersRequest) {
@@ -91,7 +89,7 @@ func (s *Server) writeMarker(topic string, index int32, m batch.Marker, version 
 		done(err)
 		return
 	}
-	replica.Await(at.EndOffset, partition.AcksAll, at.LeaderEpoch, now, markerTimeout, done)
+	replica.Await(at.EndOffset, partition.AcksAll, at.LeaderEpoch, now, transactions.CommitTimeout, done)
 }
 
 // markedReplica, as Kafka does, calls every partition unknown of which this broker has no replica online.

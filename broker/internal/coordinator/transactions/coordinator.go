@@ -23,9 +23,10 @@ import (
 	"github.com/klamm-mq/klamm/shared/telemetry"
 )
 
+// CommitTimeout is how long a reply waits for its record or its marker to be replicated. It is then asked for again.
+const CommitTimeout = 5 * time.Second
+
 const (
-	// commitTimeout is how long a reply waits for its record to be replicated. Clients then ask again.
-	commitTimeout   = 5 * time.Second
 	warningInterval = 10 * time.Second
 	// maxSpareIDs is how many producer ids may be on their way from the controller to the requests that lacked one.
 	maxSpareIDs = 1024
@@ -74,7 +75,7 @@ func New(o Options) *Coordinator {
 		warning.Interval = warningInterval
 	}
 	c.shards = shard.NewRuntime(shard.Options[*txn.State]{
-		NewMachine: c.newState, CommitTimeout: commitTimeout,
+		NewMachine: c.newState, CommitTimeout: CommitTimeout,
 		Logger: o.Logger.With("topic", metadata.TransactionsTopic),
 	})
 	c.markers = newCourier(c, c.carryMarkers)

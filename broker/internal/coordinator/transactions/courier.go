@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -23,9 +22,9 @@ const (
 	// A request is sent when it has this many parcels or about this many bytes, or nothing more waits.
 	maxRequestParcels = 1000
 	maxRequestBytes   = 1 << 20
-	// exchangeTimeout is longer than a broker waits for replication, and ends only the wait for one that is silent
-	// without being fenced.
-	exchangeTimeout = 10 * time.Second
+	// exchangeTimeout ends only the wait for a broker that is silent without being fenced. Were it to end a wait for
+	// replication, one stalled partition would fail every parcel of its request, again and again.
+	exchangeTimeout = 2 * CommitTimeout
 )
 
 var errUnreachable = errors.New("it is not running, or has too many requests waiting")
