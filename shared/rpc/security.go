@@ -36,8 +36,9 @@ type Security struct {
 
 	Stats SecurityStats
 
-	strangers budget
-	warnings  *rate.Limiter
+	strangers      budget
+	handshakeBytes atomic.Int64
+	warnings       *rate.Limiter
 }
 
 // SecurityStats counts a listener's authentications. Any goroutine may read it.

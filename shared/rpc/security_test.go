@@ -172,6 +172,26 @@ func TestASilentTLSPeerIsClosed(t *testing.T) {
 	})
 }
 
+func TestLargeHandshakesShareALimit(t *testing.T) {
+	s := &Security{TLS: new(tls.Config)}
+	secured(t, s, func(t *testing.T, _ *rig, connect func() *pipe) {
+		// Three full records of a ClientHello that claims to be longer.
+		record := append([]byte{22, 3, 1, 0x40, 0, 1, 0, 0xff, 0}, make([]byte, maxRecordBytes-4)...)
+		const fitting = strangerBytes / (3*(recordHeaderBytes+maxRecordBytes) - usualHandshakeBytes)
+		for range fitting + 10 {
+			connect().send(record, record, record)
+		}
+		usual := connect()
+		if usual.send(record[:usualHandshakeBytes]); usual.isClosed() || s.Stats.TLSFailures.Load() != 10 {
+			t.Errorf("%d handshakes were refused", s.Stats.TLSFailures.Load())
+		}
+		time.Sleep(loginTimeout)
+		if synctest.Wait(); s.handshakeBytes.Load() != 0 {
+			t.Errorf("%d bytes are still counted", s.handshakeBytes.Load())
+		}
+	})
+}
+
 func TestASessionEndsUnlessItIsRenewed(t *testing.T) {
 	s := nameAsToken()
 	secured(t, s, func(t *testing.T, r *rig, connect func() *pipe) {

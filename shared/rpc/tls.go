@@ -37,6 +37,7 @@ type tlsLink struct {
 
 func newTLSLink(c *Conn, socket net.Conn, newLink func(net.Conn, *Conn) Link) *tlsLink {
 	t := &tlsLink{conn: c, newLink: newLink, pipe: tlsPipe{Conn: socket, handshaking: true}}
+	t.pipe.excessBytes = &c.login.security.handshakeBytes
 	t.session = tls.Server(&t.pipe, c.login.security.TLS)
 	c.out.copyFiles = true
 	return t
@@ -53,6 +54,7 @@ func (t *tlsLink) StartReading() {
 func (t *tlsLink) handshake() {
 	c, security := t.conn, t.conn.login.security
 	err := t.session.Handshake()
+	security.handshakeBytes.Add(-t.pipe.excess())
 	principal := c.session.Principal
 	if err == nil && security.Identify != nil {
 		principal, err = security.Identify(t.session.ConnectionState())
@@ -61,7 +63,7 @@ func (t *tlsLink) handshake() {
 	defer c.mu.Unlock()
 	switch {
 	case c.stopping:
-	case !t.pipe.greeted && (errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)):
+	case t.pipe.receivedBytes == 0 && (errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)):
 		c.stop() // a probe of the port
 	case err != nil:
 		c.turnAway(&security.Stats.TLSFailures, explainHandshake(err))

@@ -1,12 +1,14 @@
 package rpc
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"io"
 	"net"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/valyala/bytebufferpool"
@@ -23,6 +25,8 @@ const (
 	readOnBytes = 256 << 10
 	// A peer can make crypto/tls write by asking for new keys, whether or not it reads.
 	maxCiphertextBytes = 512 << 10
+	// What a handshake sends beyond this counts towards its listener's strangerBytes.
+	usualHandshakeBytes = 16 << 10
 )
 
 // tlsPipe is the net.Conn under crypto/tls. During the handshake it is the socket. Afterwards it never blocks:
@@ -32,7 +36,10 @@ type tlsPipe struct {
 	handshaking bool
 
 	// Of the handshake.
-	greeted         bool
+	receivedBytes int
+	excessBytes   *atomic.Int64 // of all the listener's handshakes
+
+	// Of the record being read.
 	header          [recordHeaderBytes]byte
 	headerLen       int
 	recordLeftBytes int
@@ -51,29 +58,44 @@ type tlsPipe struct {
 // Read says that there is nothing by a time-out, the one error after which crypto/tls can go on.
 func (p *tlsPipe) Read(b []byte) (int, error) {
 	if p.handshaking {
-		return p.readWithinRecord(b)
+		return p.readHandshake(b)
 	}
 	if len(p.in) == 0 {
 		return 0, os.ErrDeadlineExceeded
 	}
-	n := copy(b, p.in)
+	n := copy(p.withinRecord(b), p.in)
 	p.in = p.in[n:]
+	p.passed(b[:n])
 	return n, nil
 }
 
-// readWithinRecord leaves what follows the handshake in the socket, where the driver will notice it.
-func (p *tlsPipe) readWithinRecord(b []byte) (int, error) {
-	if p.recordLeftBytes > 0 {
-		n, err := p.Conn.Read(b[:min(len(b), p.recordLeftBytes)])
-		p.recordLeftBytes -= n
-		return n, err
-	}
-	n, err := p.Conn.Read(b[:min(len(b), recordHeaderBytes-p.headerLen)])
-	p.greeted = p.greeted || n > 0
-	if p.headerLen += copy(p.header[p.headerLen:], b[:n]); p.headerLen == recordHeaderBytes {
-		p.headerLen, p.recordLeftBytes = 0, int(binary.BigEndian.Uint16(p.header[3:]))
+// readHandshake limits the memory of unfinished handshakes, each of which crypto/tls lets take 256 KiB and more.
+func (p *tlsPipe) readHandshake(b []byte) (int, error) {
+	n, err := p.Conn.Read(p.withinRecord(b))
+	p.passed(b[:n])
+	before := p.excess()
+	p.receivedBytes += n
+	if more := p.excess() - before; more > 0 && p.excessBytes.Add(more) > strangerBytes {
+		return 0, wire.Exceeded("unauthenticated_bytes",
+			"handshakes of more than %d bytes hold %d bytes together", usualHandshakeBytes, strangerBytes)
 	}
 	return n, err
+}
+
+func (p *tlsPipe) excess() int64 { return int64(max(p.receivedBytes-usualHandshakeBytes, 0)) }
+
+// withinRecord keeps crypto/tls from reading ahead. So what follows the handshake stays in the socket, where the
+// driver will notice it, and the buffer that crypto/tls keeps for life never has to hold two records.
+func (p *tlsPipe) withinRecord(b []byte) []byte {
+	return b[:min(len(b), cmp.Or(p.recordLeftBytes, recordHeaderBytes-p.headerLen))]
+}
+
+func (p *tlsPipe) passed(read []byte) {
+	if p.recordLeftBytes > 0 {
+		p.recordLeftBytes -= len(read)
+	} else if p.headerLen += copy(p.header[p.headerLen:], read); p.headerLen == recordHeaderBytes {
+		p.headerLen, p.recordLeftBytes = 0, int(binary.BigEndian.Uint16(p.header[3:]))
+	}
 }
 
 func (p *tlsPipe) lend(data []byte, socket io.Reader) {
