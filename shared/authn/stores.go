@@ -110,7 +110,8 @@ func explainPKCS12(err error) error {
 	case errors.Is(err, pkcs12.ErrIncorrectPassword), errors.Is(err, pkcs12.ErrDecryption):
 		return errors.New("its password is wrong or not set")
 	}
-	return fmt.Errorf("it is neither PEM nor usable PKCS#12: %w", err)
+	return fmt.Errorf("it is neither PEM nor usable PKCS#12 (%w); if it is the latter, convert it with: "+
+		"openssl pkcs12 -noenc", err)
 }
 
 func parsePEM(data []byte, password config.Secret, withKey bool) (c contents, err error) {

@@ -74,7 +74,11 @@ func gather(s Sources) (*builder, error) {
 	for _, override := range s.Overrides {
 		name, text, ok := strings.Cut(override, "=")
 		if name = strings.ToLower(strings.TrimSpace(name)); !ok || name == "" {
-			s.Mistakes = append(s.Mistakes, fmt.Sprintf("--override takes key=value, not %q", override))
+			mistake := "--override takes key=value"
+			if brokerKeys[name] != nil { // Anything else may be a piece of a password.
+				mistake += fmt.Sprintf(", not %q", override)
+			}
+			s.Mistakes = append(s.Mistakes, mistake)
 			continue
 		}
 		v.Set(name, text)

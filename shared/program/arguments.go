@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"runtime/debug"
+	"strings"
 
 	"github.com/klamm-mq/klamm/shared/config"
 )
@@ -33,8 +34,8 @@ func parseArguments(args []string) (options, error) {
 			return o, err
 		}
 		if o.sources.File != "" || flags.Arg(0) == "" {
-			return o, fmt.Errorf("unexpected argument %q: give one file, and --override before each setting",
-				flags.Arg(0))
+			name, _, _ := strings.Cut(flags.Arg(0), "=") // the value may be a password
+			return o, fmt.Errorf("unexpected argument %q: give one file, and --override before each setting", name)
 		}
 		o.sources.File, args = flags.Arg(0), flags.Args()[1:]
 	}

@@ -174,8 +174,8 @@ func TestCheckConfigPrintsTheNodeAndStartsNothing(t *testing.T) {
 	t.Setenv(heapVariable, `"-Xms64m -Xmx768m"`)
 	dir := filepath.Join(t.TempDir(), "data")
 	got := runProgram(t, Program{}, 0, "--check-config", "--override", "log.dirs="+dir,
-		"--override", "ssl.key.password=secret")
-	got.want(t, 0, "keys=ssl.key.password\n")
+		"--override", "delegation.token.secret.key=secret")
+	got.want(t, 0, "keys=delegation.token.secret.key\n")
 	want := "The configuration is valid.\n\nnode      1, broker and controller\n" +
 		"voter     1 at 127.0.0.1:9093\n" +
 		"listener  PLAINTEXT on 127.0.0.1:9092, advertised as 127.0.0.1:9092\n" +
