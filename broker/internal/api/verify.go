@@ -69,6 +69,7 @@ func (p *production) verify(req *kmsg.ProduceRequest) {
 		var v verdict
 		replica, err := p.verifiable(req, at)
 		if v.err = err; err == nil {
+			claim.Sequence = batch.Batch(req.Topics[at.topic].Partitions[at.partition].Records).BaseSequence()
 			v.guard, v.err = replica.BeginVerification(claim, partition.AnyEpoch)
 		}
 		if p.verdicts[at] = v; v.guard != producer.NoGuard {

@@ -39,6 +39,7 @@ type State struct {
 	ended []ended  // ascending in both offsets
 	// forgottenMarkersEnd lies after the markers of all forgotten producers. It is not in snapshots.
 	forgottenMarkersEnd int64
+	awaited             awaited
 }
 
 type entry struct {
@@ -95,7 +96,7 @@ func (s *State) CheckGuarded(b batch.Batch, g Guard) (dup *Appended, err error) 
 		return nil, err
 	case knownEpoch == noEpoch && !g.bumpsEpoch:
 		// The producer may have expired in mid-sequence, so any start is as good as another.
-		expected = sequence
+		expected = s.awaited.first(id, epoch, sequence)
 	case e != nil && epoch == knownEpoch:
 		expected = (e.latest().lastSequence + 1) & math.MaxInt32
 	}
@@ -113,6 +114,7 @@ func (s *State) CheckGuarded(b batch.Batch, g Guard) (dup *Appended, err error) 
 // a control batch, and the header of any other. It refuses nothing: a follower must mirror what its leader
 // accepted.
 func (s *State) Apply(b batch.Batch, nowMs int64) (aborted Aborted, ok bool) {
+	s.awaited.forget(b.ProducerID())
 	switch {
 	case b.ProducerID() < 0:
 	case b.IsTransactional():

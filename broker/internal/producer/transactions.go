@@ -46,6 +46,7 @@ type Claim struct {
 	Epoch      int16
 	// BumpsEpoch is set for a client of transaction.version 2.
 	BumpsEpoch bool
+	Sequence   int32 // at which its batch begins
 }
 
 // Guard lets a batch open a transaction. It is taken before the coordinator is asked whether the partition
@@ -67,6 +68,9 @@ func (s *State) Guard(c Claim, leaderEpoch int32, endOffset int64) (Guard, error
 	e := s.byID[c.ProducerID]
 	if err := e.checkEpoch(c.Epoch); err != nil || e.isOpenIn(c.Epoch) {
 		return NoGuard, err
+	}
+	if e == nil && !c.BumpsEpoch {
+		s.awaited.note(c)
 	}
 	return Guard{LeaderEpoch: leaderEpoch, issued: true, bumpsEpoch: c.BumpsEpoch, endOffset: endOffset}, nil
 }

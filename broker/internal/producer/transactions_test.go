@@ -69,7 +69,7 @@ func TestATransactionOpensOnlyUnderAGuardThatNoMarkerHasVoided(t *testing.T) {
 		{"a plain batch inside", log{inTransaction(1, 0, 0)}, nil, false, sent{1, 0, 1, 1}.at(0), kerr.InvalidTxnState},
 	} {
 		j := journalOf(c.before...)
-		guard, err := j.Guard(Claim{c.next.ProducerID(), c.next.ProducerEpoch(), c.bumps}, 0, j.end)
+		guard, err := j.Guard(Claim{c.next.ProducerID(), c.next.ProducerEpoch(), c.bumps, c.next.BaseSequence()}, 0, j.end)
 		if j.add(c.meanwhile...); err == nil {
 			_, err = j.CheckGuarded(c.next, guard)
 		}
@@ -138,5 +138,37 @@ func TestSnapshotsKeepTransactions(t *testing.T) {
 	}
 	if got := []int64{own.Settle(3), own.Settle(4)}; !slices.Equal(got, []int64{0, 1}) {
 		t.Errorf("before and after the marker commits, the first unstable offsets are %v", got)
+	}
+}
+
+func TestABatchCannotOvertakeAFirstOneThatFailedVerification(t *testing.T) {
+	j := journalOf()
+	offer := func(epoch int16, sequence int32) error {
+		guard, _ := j.Guard(Claim{ProducerID: 1, Epoch: epoch, Sequence: sequence}, 0, j.end)
+		_, err := j.CheckGuarded(inTransaction(1, epoch, sequence), guard)
+		return err
+	}
+	for _, c := range []struct {
+		epoch    int16
+		sequence int32
+		want     error
+	}{
+		{0, 3, nil}, {0, 4, kerr.OutOfOrderSequenceNumber}, {0, 3, nil},
+		{0, 2, nil}, {0, 3, kerr.OutOfOrderSequenceNumber},
+		{1, 7, nil}, {1, 8, kerr.OutOfOrderSequenceNumber},
+	} {
+		if err := offer(c.epoch, c.sequence); !errors.Is(err, c.want) {
+			t.Errorf("%+v: got %v", c, err)
+		}
+	}
+	j.add(inTransaction(1, 1, 7))
+	if err := offer(1, 8); err != nil || j.awaited != nil {
+		t.Errorf("after the first batch: got %v, and %v are awaited", err, j.awaited)
+	}
+	for id := range int64(2 * maxAwaited) {
+		_, _ = j.Guard(Claim{ProducerID: 2 + id}, 0, j.end)
+	}
+	if len(j.awaited) != maxAwaited {
+		t.Errorf("%d producers are awaited", len(j.awaited))
 	}
 }
