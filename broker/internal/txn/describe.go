@@ -15,11 +15,15 @@ type Description struct {
 	Phase           kmsg.TransactionState
 	TimeoutMs       int32
 	StartedMs       int64            // of its latest transaction; -1 if the producer has had none
-	Partitions      []TopicPartition // sorted, and not to be changed
+	Partitions      []TopicPartition // those that lack their marker; sorted, and not to be changed
 }
 
 func (e *entry) describe() Description {
-	return Description{e.id, e.producer, e.phase, e.timeoutMs, e.startedMs, e.partitions}
+	d := Description{e.id, e.producer, e.phase, e.timeoutMs, e.startedMs, e.partitions}
+	if e.ending != nil {
+		d.Partitions = e.ending.decision.unreached()
+	}
+	return d
 }
 
 // Describe tells of one id.

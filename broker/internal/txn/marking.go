@@ -1,6 +1,7 @@
 package txn
 
 import (
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -36,6 +37,23 @@ type Decision struct {
 	Partitions      []TopicPartition // sorted
 
 	handedOut, withdrawn atomic.Bool
+	reached              []atomic.Bool // by index in Partitions
+}
+
+// Reached notes that a partition needs no further marker, so that Describe shows which ones hold the transaction up.
+func (d *Decision) Reached(tp TopicPartition) {
+	if i, found := slices.BinarySearchFunc(d.Partitions, tp, compareTopicPartitions); found {
+		d.reached[i].Store(true)
+	}
+}
+
+func (d *Decision) unreached() (partitions []TopicPartition) {
+	for i, tp := range d.Partitions {
+		if !d.reached[i].Load() {
+			partitions = append(partitions, tp)
+		}
+	}
+	return partitions
 }
 
 // Withdrawn reports that the State is gone. No further marker may be sent: the next State sends its own, and a late
@@ -66,6 +84,7 @@ type heldRequest struct {
 func (s *State) beginMarking(e *entry, cause Cause) {
 	e.ending = &ending{cause: cause, decided: s.now, holding: true, decision: &Decision{
 		TransactionalID: e.id, Producer: e.producer, Commit: e.commits(), Version: e.version, Partitions: e.partitions,
+		reached: make([]atomic.Bool, len(e.partitions)),
 	}}
 	if len(e.partitions) == 0 {
 		s.complete(e)

@@ -357,3 +357,17 @@ func TestARecordOfVersion0HasNoSuccessor(t *testing.T) {
 	r.reload()
 	r.ok(r.add("id", Producer{7, 3}, a0))
 }
+
+func TestADecidedTransactionIsDescribedWithThePartitionsThatLackTheirMarker(t *testing.T) {
+	r := newRig(t)
+	p := r.open()
+	r.ok(r.add("id", p, a1, b0))
+	r.ok(r.end("id", p, true, Version2))
+	r.decided[0].Reached(a1)
+	d, _ := r.describe("id")
+	r.equal(d.Partitions, []TopicPartition{a0, b0})
+
+	r.reload() // the next coordinator marks all of them again
+	d, _ = r.describe("id")
+	r.equal(d.Partitions, []TopicPartition{a0, a1, b0})
+}

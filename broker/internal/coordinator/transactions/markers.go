@@ -55,6 +55,7 @@ func (c *Coordinator) route(p markerPart) {
 	image, byLeader, gone := c.options.Image(), map[int32][]txn.TopicPartition{}, 0
 	for _, tp := range p.partitions {
 		if topic := image.TopicByName(tp.Topic); topic == nil || topic.Partition(tp.Partition) == nil {
+			p.Reached(tp)
 			gone++
 		} else {
 			leader := topic.Partition(tp.Partition).Leader
@@ -129,9 +130,10 @@ func (c *Coordinator) readOutcomes(parts []markerPart, resp *kmsg.WriteTxnMarker
 			switch code, answered := codes[target{p.Producer.ID, tp.Topic, tp.Partition}]; {
 			case !answered:
 				failed, cause = append(failed, tp), errUnanswered
-			case code == kerr.InvalidProducerEpoch.Code:
-				// The partition has seen a later epoch, so it has nothing of this one open, and will never take this.
-			case code != 0:
+			case code == 0 || code == kerr.InvalidProducerEpoch.Code:
+				// A partition that has seen a later epoch has nothing of this one open, and will never take this.
+				p.Reached(tp)
+			default:
 				failed, cause = append(failed, tp), kerr.ErrorForCode(code)
 			}
 		}
