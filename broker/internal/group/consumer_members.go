@@ -61,6 +61,10 @@ func (s *State) expelOnly(g *group, why Rebalance, members ...*consumerMember) {
 	for _, m := range members {
 		s.eraseMember(g.id, m.id)
 	}
+	if c := g.consumers; len(c.members) == 0 { // nothing is left to assign, and the next member need not wait
+		c.targetEpoch, c.assignedAt = c.epoch, time.UnixMilli(0)
+		s.write(consumerKey(targetEpochRecord, g.id), epochValue(c.targetEpoch, 0))
+	}
 }
 
 // touchConsumer restarts the member's session.

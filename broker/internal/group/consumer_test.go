@@ -277,3 +277,15 @@ func TestRefusalsNameTheirLimit(t *testing.T) {
 	r.send(req).is(kerr.CoordinatorNotAvailable)
 	names("20000 groups")
 }
+
+func TestAGroupThatLosesItsLastMemberHasNothingLeftToAssign(t *testing.T) {
+	r := newRig(t)
+	a := r.modern("a")
+	r.settle(a)
+	a.leave(leaveEpoch).ok()
+	for range 2 {
+		d := r.describeConsumers().ok()
+		equal(t, "epochs", [2]int32{d.Epoch, d.AssignmentEpoch}, [2]int32{3, 3})
+		r.move()
+	}
+}
