@@ -23,6 +23,8 @@ var soundLine = regexp.MustCompile(`^(` + strings.Join([]string{
 	`\| offset: \d+ .*`,
 	`offset: \d+ position: \d+`,
 	`timestamp: \d+ offset: \d+`,
+	`version: 0 producerId: \d+ firstOffset: \d+ lastOffset: \d+ lastStableOffset: \d+`,
+	`producerId: \d+ producerEpoch: \d+ .* lastTimestamp: \d+ ?`, // a marker has begun its epoch
 	`producerId: \d+ producerEpoch: \d+ .* lastSequence: \d+ lastOffset: \d+ .*`,
 	// It compares the first record of every segment with -1, in Kafka's own files too. A real gap has
 	// another number there.
