@@ -69,9 +69,6 @@ var unequalResults = map[string][]exception{
 		{`DescribeConfigs: a name 20 times`, `.*\]'{4,}\.Configs\[.*`, anything, absent},
 	},
 
-	"A transactional id": {
-		{`(FindCoordinator|InitProducerID): a transactional id`, `.*\.ErrorCode`, anything, `INVALID_REQUEST`},
-	},
 	"A broker setting that cannot change at run time here": {{
 		`IncrementalAlterConfigs: (max.connections|num.io.threads|log.cleaner.threads|nonsense|retention.ms)=\d+ ` +
 			`for (a broker|all brokers)|IncrementalAlterConfigs: unclean.leader.election.enable=true for a broker`,
@@ -87,7 +84,7 @@ var unequalResults = map[string][]exception{
 }
 
 // missingAPIs are the keys that only Kafka advertises.
-const missingAPIs = `2[4-8]|3[89]|4[01]|57|6[15689]|7[6-9]|8[013-9]|9[0-4]`
+const missingAPIs = `3[89]|4[01]|57|7[6-9]|8[013-9]|9[0-4]`
 
 const corruptBatches = `(offset deltas that (jump|stall), uncompressed|a record longer than said, gzip)`
 
@@ -96,6 +93,7 @@ var otherDifferences = map[string][]exception{
 	"The text beside an error code": {{anything, `.*\.ErrorMessage`, anything, anything}},
 	"Some partitions or topics of a request are refused": {
 		{`(Fetch|OffsetCommit): good beside bad.*`, `.*\.Partitions order`, anything, anything},
+		{`TxnOffsetCommit: good beside bad`, `\.Topics order`, anything, anything},
 		{`OffsetDelete: .*, not subscribed`, `.*\.Partitions order`, anything, anything},
 		{`Fetch: a deleted topic|DescribeTopicPartitions: unknown and invalid`, `\.Topics order`, anything, anything},
 	},
@@ -131,8 +129,8 @@ var otherDifferences = map[string][]exception{
 	},
 	"APIs and features": {
 		{`ApiVersions: .*`, `\.ApiKeys\[(` + missingAPIs + `)\]`, anything, absent},
-		{`ApiVersions: .*`, `\.\w+Features\[(group|share|streams|transaction|kraft)\.version\]`, anything, absent},
-		{`ApiVersions: .*`, `\.SupportedFeatures\[(metadata|eligible.*)\.version\]\.MinVersion`, anything, anything},
+		{`ApiVersions: .*`, `\.\w+Features\[(share|streams|kraft)\.version\]`, anything, absent},
+		{`ApiVersions: .*`, `\.SupportedFeatures\[(metadata|group|transaction|eligible.*)\.version\]\.MinVersion`, anything, anything},
 		{`ApiVersions: .*`, `\.SupportedFeatures\[eligible.leader.replicas.version\]`, absent, anything},
 	},
 	"`min.insync.replicas` has never been set": {

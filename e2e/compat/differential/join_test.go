@@ -35,10 +35,21 @@ var _ = define(kmsg.FindCoordinator, "other kinds", func(s *session) {
 	s.ask("a share group's malformed key", findCoordinator(2, s.name("g")))
 }).since(1)
 
-// Kafka creates a topic for transactions now, which the other cases would see.
+var _ = define(kmsg.FindCoordinator, "the first transaction", func(s *session) {
+	p := producer{name: s.name("p")}
+	s.ask("without the transaction topic", metadata(txnTopic))
+	s.ask("without the transaction topic", p.end(commit))
+	s.ask("without the transaction topic", describeTransactions(p.name))
+	s.ask("without the transaction topic", kmsg.NewPtrListTransactionsRequest())
+	s.ask("it creates the transaction topic", findCoordinator(1, p.name))
+}).once().in(newborn)
+
 var _ = define(kmsg.FindCoordinator, "transactions", func(s *session) {
-	s.ask("a transactional id", findCoordinator(1, s.name("transaction")))
-}).once().in(spent)
+	s.ask("a transactional id", findCoordinator(1, s.name("p")))
+	s.askAt(follower, "from the other broker", findCoordinator(1, s.name("p")))
+	s.ask("several", findCoordinator(1, s.name("b"), s.name("a"), s.name("b"), "grüße"))
+	s.ask("an empty transactional id", findCoordinator(1, ""))
+}).since(1)
 
 // enter joins in the version under test, with the extra round that it may need.
 func (s *session) enter(label string, m member, change func(*joinRequest)) member {

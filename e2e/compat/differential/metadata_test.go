@@ -31,7 +31,7 @@ var _ = define(kmsg.Metadata, "missing topics", func(s *session) {
 		r.IncludeTopicAuthorizedOperations = true
 	}))
 	s.ask("the metadata topic", metadata("__cluster_metadata"))
-	s.ask("the transaction topic", metadata("__transaction_state"))
+	s.ask("the transaction topic", metadata(txnTopic))
 	for label, name := range sorted(invalidNames) {
 		s.ask(label, metadata(name))
 	}

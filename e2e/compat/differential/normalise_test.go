@@ -22,6 +22,7 @@ var perCluster = map[string]func(s *session, value int64) string{
 	"LogAppendTime":         (*session).timestamp,
 	"Timestamp":             (*session).timestamp,
 	"FirstTimestamp":        (*session).timestamp,
+	"LastTimestamp":         (*session).timestamp,
 	"MaxTimestamp":          (*session).timestamp,
 	"StartTimestamp":        (*session).timestamp,
 	"LastFetchTimestamp":    (*session).timestamp,
@@ -72,7 +73,7 @@ func (s *session) timestamp(ms int64) string {
 // identifiers are the fields that name an element of a list. The first that is set counts.
 var identifiers = []string{
 	"Topic", "TopicID", "Partition", "Group", "Key", "ResourceName", "Name", "Feature", "MemberID", "NodeID",
-	"ReplicaID", "ApiKey", "Dir", "FirstOffset", "RelativeOffset", "User", "TransactionalID",
+	"ReplicaID", "ApiKey", "Dir", "FirstOffset", "RelativeOffset", "User", "TransactionalID", "ProducerID",
 }
 
 // hashOrdered holds the lists that Kafka fills from a hash table, so that their order is an accident of the names
@@ -90,6 +91,13 @@ var hashOrdered = []string{
 	"ListPartitionReassignmentsResponse.Topics", "ListOffsetsResponse.Topics", "ListOffsetsResponseTopic.Partitions",
 	"AlterUserSCRAMCredentialsResponse.Results", "DescribeUserSCRAMCredentialsResponse.Results",
 	"DescribeClientQuotasResponseEntry.Values", "AddPartitionsToTxnResponse.Topics",
+	"AddPartitionsToTxnResponseTopic.Partitions", "AddPartitionsToTxnResponse.Transactions",
+	"AddPartitionsToTxnResponseTransaction.Topics", "AddPartitionsToTxnResponseTransactionTopic.Partitions",
+	"WriteTxnMarkersResponse.Markers", "WriteTxnMarkersResponseMarkerTopic.Partitions",
+	"DescribeProducersResponseTopicPartition.ActiveProducers", "ListTransactionsResponse.TransactionStates",
+	"DescribeTransactionsResponseTransactionState.Topics", "ConsumerGroupHeartbeatResponseAssignment.Topics",
+	"ConsumerGroupDescribeResponseGroup.Members",
+	"ConsumerGroupDescribeResponse.Groups", "Assignment.TopicPartitions",
 }
 
 // hashOrderedWithoutNames are such lists whose elements have no identifier. They are sorted.
@@ -98,6 +106,12 @@ var hashOrderedWithoutNames = []string{
 	"DescribeClientQuotasResponse.Entries", "DescribeClientQuotasResponseEntry.Entity",
 	"AlterClientQuotasResponse.Entries", "AlterClientQuotasResponseEntry.Entity",
 	"DescribeUserSCRAMCredentialsResponseResult.CredentialInfos",
+}
+
+// hashOrderedValues are such lists of numbers or names.
+var hashOrderedValues = []string{
+	"DescribeTransactionsResponseTransactionStateTopic.Partitions", "AssignmentTopicPartition.Partitions",
+	"ConsumerGroupHeartbeatResponseAssignmentTopic.Partitions", "ConsumerGroupDescribeResponseGroupMember.SubscribedTopics",
 }
 
 // aliases maps the ids that a cluster has made up to names that depend only on the order in which they appeared.
@@ -115,6 +129,9 @@ func (a aliases) add(id, kind string) {
 		}
 	}
 }
+
+// madeUpIDLength is that of a UUID in base 64. The member ids that scripts choose are shorter.
+const madeUpIDLength = 22
 
 // learn takes note of the ids that a reply hands out.
 func (s *session) learn(reply kmsg.Response) {
@@ -135,6 +152,10 @@ func (s *session) learn(reply kmsg.Response) {
 	case *kmsg.JoinGroupResponse:
 		if r.MemberID != "" && r.MemberID != unknownMember {
 			s.aliases.add(r.MemberID, "member")
+		}
+	case *kmsg.ConsumerGroupHeartbeatResponse:
+		if r.MemberID != nil && len(*r.MemberID) >= madeUpIDLength {
+			s.aliases.add(*r.MemberID, "member")
 		}
 	case *kmsg.InitProducerIDResponse:
 		if r.ErrorCode == 0 && r.ProducerID >= 0 {
@@ -210,6 +231,12 @@ func (s *session) convert(owner, field string, v reflect.Value) *tree {
 		return s.list(owner, field, v)
 	case v.Kind() == reflect.Slice && v.IsNil():
 		return leaf("null")
+	case slices.Contains(hashOrderedValues, owner+"."+field):
+		var values []string
+		for _, element := range v.Seq2() {
+			values = append(values, s.text(fmt.Sprint(element)))
+		}
+		return leaf("%v", slices.Sorted(slices.Values(values)))
 	case v.CanInt() || v.CanUint():
 		return s.number(owner, field, v)
 	}

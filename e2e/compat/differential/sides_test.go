@@ -30,6 +30,7 @@ const (
 	noSuchNode int32 = 7
 
 	offsetsTopic = "__consumer_offsets"
+	txnTopic     = "__transaction_state"
 	offlineTopic = "offline" // its only replica is on the stopped broker
 	maxGroupSize = 3
 )
@@ -44,6 +45,19 @@ var settings = map[string]string{
 	"log.cleaner.dedupe.buffer.size":   "2097152",
 	"replica.fetch.backoff.ms":         "20",
 	"replica.fetch.wait.max.ms":        "100",
+
+	"transaction.state.log.num.partitions":                        "2",
+	"transaction.state.log.replication.factor":                    "1",
+	"transaction.state.log.min.isr":                               "1",
+	"transaction.abort.timed.out.transaction.cleanup.interval.ms": "100",
+
+	"group.consumer.max.size":               fmt.Sprint(maxGroupSize),
+	"group.consumer.session.timeout.ms":     "120000",
+	"group.consumer.max.session.timeout.ms": "120000",
+	// A heartbeat's own reply has the assignment that it caused.
+	"group.consumer.assignment.interval.ms":  "0",
+	"group.consumer.assignor.offload.enable": "false",
+
 	// Nothing may happen by itself, however slow the machine is.
 	"auto.leader.rebalance.enable":        "false",
 	"broker.session.timeout.ms":           "120000",
@@ -142,7 +156,7 @@ func TestKeepKafkaRunning(t *testing.T) {
 	}
 }
 
-// startFirstNode leaves node 0 alone for now, so that the offsets topic can land on no other.
+// startFirstNode leaves node 0 alone for now, so that the coordinators' topics can land on no other.
 func (s *session) startFirstNode() {
 	if c := s.side.cluster; c != nil {
 		s.check(c.Nodes[0].Start(s.context()))
@@ -155,10 +169,13 @@ func (s *session) startFirstNode() {
 }
 
 func (s *session) completeCluster() {
-	s.eventually("the offsets topic", func() bool { return succeeded(s.call(0, findCoordinator(0, "any"))) })
-	s.eventually("the coordinator", func() bool {
+	s.eventually("the coordinators' topics", func() bool {
+		return succeeded(s.call(0, findCoordinator(0, "any"))) && succeeded(s.call(0, findCoordinator(1, "any")))
+	})
+	s.eventually("the coordinators", func() bool {
 		return succeeded(s.call(0, kmsg.NewPtrListGroupsRequest())) &&
-			succeeded(s.call(0, offsetFetch("a"))) && succeeded(s.call(0, offsetFetch("b"))) // one on each partition
+			succeeded(s.call(0, offsetFetch("a"))) && succeeded(s.call(0, offsetFetch("b"))) && // one on each partition
+			succeeded(s.call(0, firstEpoch(new("a")))) && succeeded(s.call(0, firstEpoch(new("b"))))
 	})
 	if c := s.side.cluster; c != nil {
 		s.check(c.Start(s.context()))
