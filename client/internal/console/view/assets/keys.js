@@ -16,7 +16,7 @@ export function startKeys() {
     const going = previous === "g";
     previous = "";
     if (event.ctrlKey || event.metaKey || event.altKey || !(target instanceof HTMLElement)) return;
-    if (target.closest("dialog")) return;
+    if (target.closest("dialog[open]")) return;
     if (target.matches("input, textarea, select")) {
       if (target.closest("[data-search]") && key === "ArrowDown") {
         event.preventDefault();
