@@ -61,7 +61,7 @@ dist: ## Build archives for Linux and macOS, with checksums, into dist/; VERSION
 	cd "$(DIST)"; $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) $$archives >SHA256SUMS
 
 .PHONY: run
-run: build ## Run one controller and three brokers on 127.0.0.1 (ARGS go to `klamm dev`)
+run: build ## Run one controller, three brokers and the web console on 127.0.0.1 (ARGS go to `klamm dev`)
 	@exec bin/klamm dev $(ARGS)
 
 # Go's test cache cannot see the binaries that the end-to-end tests run, hence -count=1.
@@ -131,6 +131,24 @@ lint-clients: compat-clients
 	cp $(CLIENTS)/client.js "$(COMPAT)" && cd "$(COMPAT)" && \
 		node_modules/.bin/tsc --noEmit --checkJs --strict --skipLibCheck --module node20 --types node client.js
 
+CONSOLE_ASSETS := client/internal/console/view/assets
+
+.PHONY: lint-console
+lint-console: compat-clients
+	rm -rf "$(COMPAT)/console" && mkdir "$(COMPAT)/console" && cp $(CONSOLE_ASSETS)/*.js "$(COMPAT)/console"
+	cd "$(COMPAT)" && node_modules/.bin/tsc --noEmit --checkJs --strict --noUnusedLocals --noUnusedParameters \
+		--skipLibCheck --target es2023 --module preserve --allowUmdGlobalAccess --types uplot console/*.js
+	@for file in LICENSE dist/uPlot.iife.min.js dist/uPlot.min.css; do \
+		cmp "$(COMPAT)/node_modules/uplot/$$file" "$(CONSOLE_ASSETS)/uplot/$${file#dist/}" || exit 1; done
+
+CHROMIUM ?= chromium
+
+.PHONY: test-console
+test-console: build ## Test the web console in Chromium, also against Apache Kafka; SHOTS=DIR saves screenshots
+	$(call need,$(CHROMIUM) java mvn)
+	KLAMM_BIN="$(CURDIR)/bin" KLAMM_CHROMIUM="$$(command -v $(CHROMIUM))" go test -C e2e/console -count=1 \
+		$(if $(SHOTS),-screenshots="$(abspath $(SHOTS))") $(ARGS)
+
 .PHONY: test-jaeger
 test-jaeger: build jaeger ## Follow records and requests through a real Jaeger; the first run builds it, for minutes
 	KLAMM_BIN="$(CURDIR)/bin" KLAMM_JAEGER="$(JAEGER)" go test -count=1 $(ARGS) ./e2e/jaeger
@@ -173,7 +191,7 @@ bench: build ## Measure Klamm beside Apache Kafka, in about 25 minutes; ARGS=-he
 	@KLAMM_BIN="$(CURDIR)/bin" go run ./e2e/bench $(ARGS)
 
 .PHONY: lint
-lint: golangci-lint lint-clients ## Run the linters of Go, shell, Python, JavaScript and Java
+lint: golangci-lint lint-clients lint-console ## Run the linters of Go, shell, Python, JavaScript and Java
 	@unformatted=$$(gofmt -l $(MODULES)) && test -z "$$unformatted" || \
 		{ echo "run gofmt -w on:" $$unformatted; exit 1; }
 	go vet work

@@ -51,7 +51,7 @@ func TestConsoleRefusesStrangersOtherSitesAndForeignHosts(t *testing.T) {
 		kerr.UnknownTopicOrPartition)
 
 	create(http.StatusOK, "ann", "open:sesame", "console.example:8080", "Sec-Fetch-Site", "same-origin")
-	wantTexts(t, w.Output(), "user=ann")
+	f.must(w.WaitOutput(f.ctx, "user=ann"))
 	for range 20 { // The failures of one minute are counted, and another may begin meanwhile.
 		_, err := w.Do(f.ctx, "/", nil, func(r *http.Request) { r.SetBasicAuth("ann", "guess") })
 		f.must(err)

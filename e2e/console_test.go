@@ -83,7 +83,7 @@ func TestConsoleShowsEveryPageAndItsTwin(t *testing.T) {
 	for _, path := range webconsole.Pages(topic, group, f.Brokers()[0].ID) {
 		status := http.StatusOK
 		if strings.HasSuffix(path, "/drain") {
-			status = http.StatusBadGateway // three replicas need three brokers
+			status = http.StatusBadRequest // three replicas need three brokers
 		}
 		for _, base := range []string{"", "/clusters/second"} {
 			if page := w.want(status, base+path, nil, "</html>"); strings.Contains(page.Body, "<b>") {
@@ -123,19 +123,21 @@ func TestConsoleShowsEachChangeOfATopicAtOnce(t *testing.T) {
 		"valueEncoding", "hex", "headers", "a=b=c")
 	w.post(200, topic+"/messages", "offset 1 of partition 1", "partition", "1", "key", "k", "tombstone", "true")
 	w.post(400, topic+"/messages", "MESSAGE_TOO_LARGE", "value", strings.Repeat("x", 2<<20))
+	w.post(200, topic+"/messages", "offset 0 of partition 0", "partition", "0")
+	w.shows(topic+"/messages", `"key":null,"value":{"text":""`)
 	w.shows(topic+"/messages", `"base64":"/wA="`, `"key":"a","value":{"text":"b=c"`, `"value":null`)
-	w.shows(topic, `"messages":2`)
+	w.shows(topic, `"messages":3`)
 
 	for _, action := range []string{"/empty", "/delete", "/partitions"} {
 		w.post(400, topic+action, "to confirm", "confirm", "another", "count", "3")
 	}
 	w.post(200, topic+"/partitions", "3 partitions", "confirm", name, "count", "3")
-	w.shows(topic, `"partitionCount":3`, `"messages":2`)
+	w.shows(topic, `"partitionCount":3`, `"messages":3`)
 	w.post(200, topic+"/empty", "Emptied", "confirm", name)
 	w.shows(topic, `"messages":0`)
 	w.post(200, topic+"/delete", "Deleted", "confirm", name)
 	w.shows("/topics?q="+name, `"total":0`)
-	wantTexts(t, w.Output(), "Emptied topic "+name)
+	f.must(w.WaitOutput(f.ctx, "Emptied topic "+name))
 }
 
 func TestConsoleResetsAndDeletesAGroupWhateverItsID(t *testing.T) {
@@ -274,6 +276,7 @@ func TestConsoleManagesACLsUsersAndQuotasAndSaysWhatItIsRefused(t *testing.T) {
 	w.shows("/users", `"ann","mechanism":"SCRAM-SHA-256"`)
 	w.post(200, "/users/delete", "Deleted", "user", "ann", "mechanism", "SCRAM-SHA-256", "confirm", "ann")
 	w.shows("/users", `"total":0`)
+	f.must(w.WaitOutput(f.ctx, "Deleted the SCRAM-SHA-256 password"))
 	if strings.Contains(w.Output(), "a secret") {
 		t.Error("the log has the password")
 	}

@@ -85,7 +85,7 @@ type composeService struct {
 	Volumes     []string
 }
 
-// readCompose returns the services that run Klamm's image, controllers first, and all services by name.
+// readCompose returns the services that run a server, controllers first, and all services by name.
 func readCompose(t *testing.T, file string) (workloads []workload, services map[string]composeService) {
 	project := readYAML[struct {
 		Services map[string]composeService
@@ -109,7 +109,8 @@ func readCompose(t *testing.T, file string) (workloads []workload, services map[
 			}
 			delete(project.Volumes, volume)
 		}
-		if path.Join("deploy/compose", service.Build.Context, service.Build.Dockerfile) != dockerfile {
+		if path.Join("deploy/compose", service.Build.Context, service.Build.Dockerfile) != dockerfile ||
+			service.Command[0] == "klamm" {
 			continue
 		}
 		w := readImage(t)

@@ -215,10 +215,28 @@ func TestDeployImageServesTheHostByDefault(t *testing.T) {
 	newDeployment(t, []workload{container}).exercise(1, "127.0.0.1:9092")
 }
 
-func TestDeployComposeSingleServesTheHostAndKafkaUI(t *testing.T) {
+func TestDeployComposeSingleServesTheHostAndTheConsole(t *testing.T) {
 	workloads, services := readCompose(t, "single.yaml")
-	newDeployment(t, workloads).
-		exercise(1, "127.0.0.1:9092", services["kafka-ui"].Environment["KAFKA_CLUSTERS_0_BOOTSTRAPSERVERS"])
+	d := newDeployment(t, workloads)
+	d.exercise(1, "127.0.0.1:9092", "klamm:19092")
+	d.openConsole(services["console"])
+}
+
+// openConsole starts the console's service, and finds the record of exercise through its published port.
+func (d *deployment) openConsole(service composeService) {
+	if !slices.Equal(service.Ports, []string{"127.0.0.1:8080:8080"}) {
+		d.t.Fatalf("the console publishes %v", service.Ports)
+	}
+	w := workload{names: []string{"console"}, volume: "/none"}
+	d.roots["console"] = d.t.TempDir()
+	d.exec(w, service.Command).awaitOutput("The console is at")
+	eventually(d.ctx, d.t, "the console shows the record", func() error {
+		page, err := d.get("http://" + d.port(w, "8080") + "/topics/t/messages")
+		if err == nil && !strings.Contains(page, "hello") {
+			err = fmt.Errorf("the page is %s", page)
+		}
+		return err
+	})
 }
 
 func TestDeployComposeClusterServesClientsJaegerAndPrometheus(t *testing.T) {
@@ -233,6 +251,8 @@ func TestDeployComposeClusterServesClientsJaegerAndPrometheus(t *testing.T) {
 	d.ports["jaeger:4318"] = collector.Listener.Addr().String()
 
 	d.exercise(3, "127.0.0.1:9092", "127.0.0.1:9093", "127.0.0.1:9094", "broker-1:19092")
+	d.ports["127.0.0.1:16686"] = d.ports["jaeger:4318"] // Only a browser would go there.
+	d.openConsole(services["console"])
 	targets := readScrapeTargets(t)
 	if len(targets) != len(workloads) {
 		t.Errorf("Prometheus scrapes %v, want all %d nodes", targets, len(workloads))

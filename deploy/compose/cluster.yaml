@@ -1,4 +1,5 @@
 # Three controllers, three brokers, Jaeger (http://127.0.0.1:16686) and Prometheus (http://127.0.0.1:9090).
+# The web console is at http://127.0.0.1:8080.
 # Clients use 127.0.0.1:9092 to 9094 on this machine and broker-1:19092 to broker-3:19092 in other containers.
 #
 #   docker compose -f deploy/compose/cluster.yaml up --build --wait
@@ -105,6 +106,22 @@ services:
       - 127.0.0.1:9094:9092
     volumes:
       - broker-3:/var/lib/klamm
+
+  console:
+    <<: *node
+    command:
+      - klamm
+      - console
+      - --bootstrap-server=broker-1:19092,broker-2:19092,broker-3:19092
+      - --jaeger-url=http://127.0.0.1:16686
+      - --listen=:8080
+      # It has no login, so its port is published to this machine only.
+      - --no-login
+    ports:
+      - 127.0.0.1:8080:8080
+    # The image's check is for a broker.
+    healthcheck:
+      disable: true
 
   # Keeps its traces in memory. Clients on this machine send their spans to port 4317 or 4318.
   jaeger:

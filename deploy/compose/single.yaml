@@ -1,8 +1,7 @@
 # One node that is broker and controller. Clients use 127.0.0.1:9092 on this machine and klamm:19092 in
-# other containers.
+# other containers. The web console is at http://127.0.0.1:8080.
 #
 #   docker compose -f deploy/compose/single.yaml up --build --wait
-#   docker compose -f deploy/compose/single.yaml --profile ui up --build --wait    # kafka-ui on port 8080
 name: klamm-single
 
 services:
@@ -32,17 +31,21 @@ services:
     # A broker syncs its logs before it exits. Docker's default would kill it after 10 seconds.
     stop_grace_period: 2m
 
-  kafka-ui:
-    profiles: [ui]
-    image: ghcr.io/kafbat/kafka-ui:v1.3.0
-    environment:
-      KAFKA_CLUSTERS_0_NAME: klamm
-      KAFKA_CLUSTERS_0_BOOTSTRAPSERVERS: klamm:19092
+  console:
+    build:
+      context: ../..
+      dockerfile: deploy/docker/Dockerfile
+    # It has no login, so its port is published to this machine only.
+    command: [klamm, console, --bootstrap-server, "klamm:19092", --listen, ":8080", --no-login]
     ports:
       - 127.0.0.1:8080:8080
-    depends_on:
-      klamm:
-        condition: service_healthy
+    # The image's check is for a broker.
+    healthcheck:
+      disable: true
+    read_only: true
+    cap_drop: [ALL]
+    security_opt: ["no-new-privileges:true"]
+    restart: unless-stopped
 
 volumes:
   data:

@@ -25,7 +25,7 @@ type options struct {
 	parts, systems, faults []string
 	runs                   int
 	trials, kafkaTrials    int
-	records, keys          int
+	records, keys, topics  int
 	partitions             int
 	requests, rawBytes     int
 	ratePerSecond          int
@@ -59,7 +59,7 @@ func parseFlags(args []string) (options, error) {
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
 	subset(flags, &o.parts, "parts", append(contestParts(),
 		"startup", "stored", "wide", "crowded", "neighbours",
-		"upkeep", "quota", "tracing", "failover")...)
+		"upkeep", "quota", "tracing", "console", "failover")...)
 	subset(flags, &o.systems, "systems", klamm, kafka, kafkaTuned)
 	subset(flags, &o.faults, "faults", faultNames()...)
 	flags.IntVar(&o.runs, "runs", 5, "runs of each system in every part but failover and compaction")
@@ -69,6 +69,7 @@ func parseFlags(args []string) (options, error) {
 	flags.IntVar(&o.rawBytes, "bytes", 1_000_000_000, "bytes of values in a run with built batches")
 	flags.IntVar(&o.requests, "requests", 300_000, "requests in a run with one record in each")
 	flags.IntVar(&o.partitions, "partitions", 100_000, "partitions in wide, a multiple of 1000; crowded has a tenth")
+	flags.IntVar(&o.topics, "topics", 1000, "topics in console, each with ten partitions; a group reads five")
 	flags.IntVar(&o.keys, "keys", 10_000_000, "keys that upkeep compacts")
 	flags.IntVar(&o.ratePerSecond, "rate", 20_000, "records a second in a latency run, a multiple of 1000")
 	flags.DurationVar(&o.latencyTime, "latency-time", 3*time.Second, "length of a latency run")
@@ -88,7 +89,7 @@ func parseFlags(args []string) (options, error) {
 	switch {
 	case flags.NArg() > 0:
 		return o, fmt.Errorf("unexpected argument %q; -help lists the flags", flags.Arg(0))
-	case min(o.runs, o.trials, o.kafkaTrials, o.records, o.keys, o.requests, o.rawBytes) < 1,
+	case min(o.runs, o.trials, o.kafkaTrials, o.records, o.keys, o.topics, o.requests, o.rawBytes) < 1,
 		o.latencyTime < time.Millisecond:
 		return o, errors.New("every count, and -latency-time, must be positive")
 	case o.partitions < topicPartitions || o.partitions%topicPartitions != 0:
@@ -142,6 +143,7 @@ func run(ctx context.Context, o options) error {
 		func() ([]*table, error) { return benchQuota(ctx, o, systems) },
 		func() ([]*table, error) { return benchTracing(ctx, o, systems, 1) },
 		func() ([]*table, error) { return benchTracing(ctx, o, systems, 3) },
+		func() ([]*table, error) { return benchConsole(ctx, o, systems) },
 		func() ([]*table, error) { return benchFailover(ctx, o, systems) },
 	} {
 		if ctx.Err() != nil {

@@ -123,7 +123,7 @@ func (f *fixture) openShop() (stop func()) {
 		f.createTopic(name, partitions)
 	}
 	f.produce("odd-values", f.noise(1)[0], kgo.SliceRecord(bytes.Repeat([]byte("a long line "), 80_000)),
-		kgo.KeyStringRecord("问候", "你好，世界"), kgo.StringRecord("<b>bold</b> caf\xe9"), kgo.StringRecord(""),
+		kgo.KeyStringRecord("问候", "你好，世界"), kgo.StringRecord("<b>bold</b> caf\xe9"), kgo.SliceRecord([]byte{}),
 		&kgo.Record{Key: []byte("gone")})
 	f.commit("nightly-report", "odd-values", 2)
 	f.leaveOpen("checkout-7", "inventory.changes")

@@ -6,6 +6,7 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -52,6 +53,10 @@ func newConsoleCommand(t *target) *cobra.Command {
 				if err := t.locate(&options.Clusters[i], cmd.ErrOrStderr()); err != nil {
 					return err
 				}
+			}
+			// Most of the heap is the garbage of the last look at the cluster, which is cheap to collect.
+			if os.Getenv("GOGC") == "" {
+				debug.SetGCPercent(50)
 			}
 			options.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
 			server, err := console.Listen(options)

@@ -57,7 +57,7 @@ func showPlan(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	plan, err := r.manager.PlanMoves(r.ctx, leaving)
+	plan, err := r.manager.PreviewMoves(r.s, leaving)
 	if err != nil {
 		return nil, err
 	}
@@ -83,7 +83,9 @@ func (p *planPage) compare(before, after move.State) {
 	}
 	count := func(partition move.Partition, side func(*plannedLoad) *load) {
 		for _, id := range partition.Origin() {
-			side(loads[id]).Replicas++
+			if holder := loads[id]; holder != nil {
+				side(holder).Replicas++
+			}
 		}
 		if leader := loads[partition.Leader]; leader != nil {
 			side(leader).Leaders++

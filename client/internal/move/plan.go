@@ -45,7 +45,7 @@ func (c *Cluster) Plan(ctx context.Context, leaving []int32) (Plan, error) {
 	if err != nil {
 		return Plan{}, err
 	}
-	plan, err := newPlan(s, leaving)
+	plan, err := NewPlan(s, leaving)
 	if err != nil {
 		return Plan{}, err
 	}
@@ -62,7 +62,8 @@ func (c *Cluster) Plan(ctx context.Context, leaving []int32) (Plan, error) {
 	return plan, nil
 }
 
-func newPlan(s State, leaving []int32) (Plan, error) {
+// NewPlan is Plan for a state that the caller has. It leaves the sizes at 0.
+func NewPlan(s State, leaving []int32) (Plan, error) {
 	moves, err := place(s, leaving)
 	if err != nil {
 		return Plan{}, err

@@ -119,7 +119,7 @@ func TestADrainRedirectsAMoveToADeadBrokerThoughEverySlotIsTaken(t *testing.T) {
 	w := newWorld(t, 2, 2)
 	w.wantStarts(0, 1)
 	w.Brokers[2].Down = true
-	plan, err := newPlan(w.State, []int32{3})
+	plan, err := NewPlan(w.State, []int32{3})
 	if err != nil {
 		t.Fatal(err)
 	}

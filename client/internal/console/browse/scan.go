@@ -68,15 +68,14 @@ func (s *scan) run(ctx context.Context, deadline time.Time) ([]Message, error) {
 			l.frontierMs = math.MaxInt64
 		}
 	}
-	for read := false; len(messages) < s.limit; {
+	for len(messages) < s.limit {
 		next, needed := s.survey()
-		late := read && time.Now().After(deadline) && !slices.ContainsFunc(needed, func(l *lane) bool { return !l.begun })
+		late := time.Now().After(deadline) && !slices.ContainsFunc(needed, func(l *lane) bool { return !l.begun })
 		switch {
 		case len(needed) > 0 && !late:
 			if err := s.round(ctx, needed); err != nil {
 				return nil, err
 			}
-			read = true
 		case next == nil:
 			return messages, nil
 		default:
@@ -184,9 +183,10 @@ func (p *piece) end() {
 		l.window = max(min(p.low-p.from, l.window)/2, 1)
 	default:
 		slices.Reverse(p.found)
-		l.unread.high, l.waiting, l.begun = p.from, p.found, true
+		l.unread.high, l.waiting = p.from, p.found
+		// A gap that compaction left does not count, or each page would start to cross it with a small window.
 		if p.records > 0 {
-			l.frontierMs = p.firstMs
+			l.frontierMs, l.begun = p.firstMs, true
 		}
 		if p.overflowed {
 			oldest := p.found[len(p.found)-1]

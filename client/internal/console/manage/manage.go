@@ -30,6 +30,8 @@ func Mistakef(format string, args ...any) error { return Mistake(fmt.Sprintf(for
 type Manager struct {
 	conn    *ask.Conn
 	watcher *watch.Watcher
+	// planning allows one preview at a time, since each takes memory in proportion to the cluster.
+	planning sync.Mutex
 
 	mu     sync.Mutex
 	job    *Job

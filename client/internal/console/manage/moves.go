@@ -4,11 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/klamm-mq/klamm/client/internal/console/ask"
+	"github.com/klamm-mq/klamm/client/internal/console/watch"
 	"github.com/klamm-mq/klamm/client/internal/console/words"
 	"github.com/klamm-mq/klamm/client/internal/move"
+	"github.com/klamm-mq/klamm/client/internal/placement"
 )
 
 const (
@@ -52,14 +55,53 @@ func (m *Manager) update(change func(*Job)) {
 	change(m.job)
 }
 
-// PlanMoves plans a drain of the leaving brokers, or a balance if there are none.
-func (m *Manager) PlanMoves(ctx context.Context, leaving []int32) (move.Plan, error) {
-	return move.NewCluster(m.conn.Client, time.Second).Plan(ctx, leaving)
+// PreviewMoves plans a drain of the leaving brokers, or a balance if there are none, without asking the cluster.
+func (m *Manager) PreviewMoves(s *watch.Snapshot, leaving []int32) (move.Plan, error) {
+	m.planning.Lock()
+	defer m.planning.Unlock()
+	plan, err := move.NewPlan(stateOf(s), leaving)
+	if err != nil {
+		return plan, Mistake(err.Error())
+	}
+	for i, planned := range plan.Moves {
+		plan.Moves[i].SizeBytes = max(s.Topic(planned.Topic).Partitions[planned.Index].SizeBytes, 0)
+	}
+	return plan, nil
+}
+
+func stateOf(s *watch.Snapshot) move.State {
+	state := move.State{Partitions: make([]move.Partition, 0, s.Totals.PartitionCount)}
+	for _, b := range s.Brokers {
+		state.Brokers = append(state.Brokers, placement.Broker{ID: b.ID, Rack: b.Rack, Down: b.Down})
+	}
+	moving := map[placement.ID]watch.Move{}
+	for _, m := range s.Moves {
+		moving[placement.ID{Topic: m.Topic, Index: m.Partition}] = m
+	}
+	for _, t := range s.Topics {
+		for _, p := range t.Partitions {
+			id := placement.ID{Topic: t.Name, Index: p.Index}
+			partition := move.Partition{ID: id, Internal: t.Internal, Leader: p.Leader, ISR: p.ISR, Replicas: p.Replicas}
+			// The move may have begun after the replicas were read.
+			if m, ok := moving[id]; ok && len(p.Replicas) > len(m.Removing) && containsAll(p.Replicas, m.Adding) {
+				partition.Adding, partition.Removing = m.Adding, m.Removing
+				partition.Replicas = slices.DeleteFunc(slices.Clone(p.Replicas), func(id int32) bool {
+					return slices.Contains(m.Removing, id)
+				})
+			}
+			state.Partitions = append(state.Partitions, partition)
+		}
+	}
+	return state
+}
+
+func containsAll(ids, wanted []int32) bool {
+	return !slices.ContainsFunc(wanted, func(id int32) bool { return !slices.Contains(ids, id) })
 }
 
 // StartMoves begins a job, which outlasts the request. A throttle of 0 keeps the one that is in place, if any.
 func (m *Manager) StartMoves(ctx context.Context, leaving []int32, bytesPerSecond int64) error {
-	plan, err := m.PlanMoves(ctx, leaving)
+	plan, err := move.NewCluster(m.conn.Client, time.Second).Plan(ctx, leaving)
 	if err != nil {
 		return err
 	}

@@ -2,9 +2,12 @@ package watch
 
 import (
 	"math"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
+
+	"github.com/klamm-mq/klamm/client/internal/console/ask"
 )
 
 const (
@@ -61,7 +64,12 @@ func (h *History) record(at time.Time, s *Snapshot) {
 	}
 	h.put(Written, "", s.Totals.WrittenPerSecond)
 	h.put(Consumed, "", s.Totals.ConsumedPerSecond)
-	h.put(TotalLag, "", float64(s.Totals.Lag))
+	// A sum that lacks a group would look like a recovery.
+	totalLag := float64(s.Totals.Lag)
+	if s.Gaps[PartGroups] != "" || slices.ContainsFunc(s.Groups, func(g *Group) bool { return g.Incomplete }) {
+		totalLag = ask.Unknown
+	}
+	h.put(TotalLag, "", totalLag)
 	for _, b := range s.Brokers {
 		h.put(BrokerSize, strconv.Itoa(int(b.ID)), float64(b.SizeBytes))
 	}
@@ -72,7 +80,7 @@ func (h *History) record(at time.Time, s *Snapshot) {
 	for _, g := range s.Groups {
 		lag := float64(g.Lag)
 		if g.Incomplete {
-			lag = -1
+			lag = ask.Unknown
 		}
 		h.put(GroupLag, g.ID, lag)
 		h.put(GroupConsumed, g.ID, g.ConsumedPerSecond)

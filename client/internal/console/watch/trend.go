@@ -9,6 +9,8 @@ const (
 	// trendPoints is two minutes at the default interval, which spans many of a consumer's commits.
 	trendPoints    = 24
 	minTrendPoints = 3
+	// commitSeconds is how much of its own work a group may be behind only because it has yet to commit it.
+	commitSeconds = 5
 	// horizon is the longest estimate worth making.
 	horizon = 7 * 24 * time.Hour
 )
@@ -20,6 +22,7 @@ type Direction string
 const (
 	Undecided Direction = "unknown"
 	CaughtUp  Direction = "caught-up"
+	KeepingUp Direction = "keeping-up"
 	Shrinking Direction = "shrinking"
 	Steady    Direction = "steady"
 	Growing   Direction = "growing"
@@ -37,6 +40,8 @@ type Trend struct {
 func (h *History) Trend(g *Group) Trend {
 	if g.Lag < 0 || g.Incomplete {
 		return Trend{Direction: Undecided}
+	} else if g.Lag > 0 && g.MemberCount > 0 && float64(g.Lag) <= commitSeconds*g.ConsumedPerSecond {
+		return Trend{Direction: KeepingUp}
 	}
 	timesMs, lags := h.Read(trendPoints, Series{GroupLag, g.ID})
 	return fit(timesMs, lags[0], g.Lag)

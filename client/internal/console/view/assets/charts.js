@@ -55,7 +55,7 @@ function options(element, { unit, lines }) {
     width: element.clientWidth,
     height,
     ms: 1,
-    padding: [12, 16, 0, 0],
+    padding: [12, 24, 0, 0],
     cursor: { y: false, drag: { x: false }, sync: { key: "page" } },
     legend: { markers: { width: 0, fill: (_, i) => colour(element, `line-${(i - 1) % 6}`) } },
     scales: { y: { range: (_, _least, most) => [0, Math.max((most ?? 0) * 1.1, 4)] } },
