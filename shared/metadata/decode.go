@@ -44,15 +44,17 @@ func DecodeSnapshot(data []byte) (*Image, error) {
 	if !in.Ok() {
 		return nil, fmt.Errorf("%w: the snapshot's header is cut short", ErrDamaged)
 	}
+	e := editor{im: im}
 	for len(in.Src) > 0 {
 		record, err := readRecord(in)
 		if err != nil {
 			return nil, err
 		}
-		if err := record.applyTo(im); err != nil {
+		if err := e.apply(record); err != nil {
 			return nil, fmt.Errorf("%w: a record of the snapshot cannot be applied: %w", ErrDamaged, err)
 		}
 	}
+	e.flush()
 	return im, nil
 }
 

@@ -54,11 +54,13 @@ type ProducerIDsRecord struct{ Next int64 }
 func (im *Image) Apply(index uint64, records []Record) (*Image, error) {
 	next := *im
 	next.index = index
+	e := editor{im: &next}
 	for i, record := range records {
-		if err := record.applyTo(&next); err != nil {
+		if err := e.apply(record); err != nil {
 			return nil, fmt.Errorf("metadata record %d at index %d cannot be applied: %w", i, index, err)
 		}
 	}
+	e.flush()
 	return &next, nil
 }
 
@@ -148,27 +150,9 @@ func (r RemoveTopicRecord) applyTo(im *Image) error {
 }
 
 func (r PartitionRecord) applyTo(im *Image) error {
-	old, index := im.TopicByID(r.ID.TopicID), r.ID.Index
-	if old == nil {
-		return errors.New("it changes a partition of a topic that does not exist")
-	}
-	if index < 0 || index > old.numPartitions {
-		return fmt.Errorf("it sets partition %d of topic %q, which has %d", index, old.Name, old.numPartitions)
-	}
-	if err := r.Partition.check(); err != nil {
-		return fmt.Errorf("partition %d of topic %q: %w", index, old.Name, err)
-	}
-	topic, partition := *old, r.Partition.compact()
-	if previous := old.Partition(index); previous == nil {
-		topic.numPartitions++
-		im.load.add(partition.Replicas, 1)
-	} else if !slices.Equal(previous.Replicas, partition.Replicas) {
-		im.load.add(previous.Replicas, -1)
-		im.load.add(partition.Replicas, 1)
-	}
-	topic.partitions = topic.partitions.put(index, partition)
-	im.putTopic(&topic)
-	return nil
+	e := editor{im: im}
+	defer e.flush()
+	return e.setPartition(&r)
 }
 
 func (r ProducerIDsRecord) applyTo(im *Image) error {

@@ -3,6 +3,7 @@ package metadata
 import (
 	"cmp"
 	"iter"
+	"slices"
 )
 
 // tree is a persistent AVL tree; nil is the empty one. A change copies the path to one key and shares
@@ -48,6 +49,29 @@ func (t *tree[K, V]) put(key K, value V) *tree[K, V] {
 	replaced := *t
 	replaced.value = value
 	return &replaced
+}
+
+// pair is a key with its value.
+type pair[K cmp.Ordered, V comparable] struct {
+	key   K
+	value V
+}
+
+// putAll is put for pairs in strictly ascending order. It copies the paths that they share only once.
+func (t *tree[K, V]) putAll(pairs []pair[K, V]) *tree[K, V] {
+	if len(pairs) == 0 {
+		return t
+	}
+	root := tree[K, V]{key: pairs[len(pairs)/2].key}
+	if t != nil {
+		root = *t
+	}
+	i, found := slices.BinarySearchFunc(pairs, root.key, func(p pair[K, V], key K) int { return cmp.Compare(p.key, key) })
+	above := pairs[i:]
+	if found {
+		root.value, above = above[0].value, above[1:]
+	}
+	return root.joined(root.left.putAll(pairs[:i]), root.right.putAll(above))
 }
 
 // set is put, except that the zero value removes the key.
@@ -107,6 +131,17 @@ func (t *tree[K, V]) balanced(left, right *tree[K, V]) *tree[K, V] {
 			return inner.over(t.over(left, inner.left), right.over(inner.right, right.right))
 		}
 		return right.over(t.over(left, right.left), right.right)
+	}
+	return t.over(left, right)
+}
+
+// joined is over for subtrees of any heights.
+func (t *tree[K, V]) joined(left, right *tree[K, V]) *tree[K, V] {
+	switch {
+	case left.height() > right.height()+1:
+		return left.balanced(left.left, t.joined(left.right, right))
+	case right.height() > left.height()+1:
+		return right.balanced(t.joined(left, right.left), right.right)
 	}
 	return t.over(left, right)
 }

@@ -67,3 +67,23 @@ func TestDiffingOneChangeTakesLogarithmicSteps(t *testing.T) {
 		}
 	}
 }
+
+func TestPuttingManyEqualsPuttingEach(t *testing.T) {
+	rng := rand.New(rand.NewPCG(3, 4))
+	for range 200 {
+		var atOnce, singly *tree[int, int]
+		for range 8 {
+			var pairs []pair[int, int]
+			for key, left := rng.IntN(400), rng.IntN(1<<rng.IntN(9)); left > 0; left-- {
+				key += 1 + rng.IntN(2)
+				pairs = append(pairs, pair[int, int]{key, 1 + rng.IntN(1000)})
+			}
+			atOnce = atOnce.putAll(pairs)
+			for _, p := range pairs {
+				singly = singly.put(p.key, p.value)
+			}
+			wantBalanced(t, atOnce)
+			diffTrees(singly, atOnce, func(key, want, got int) { t.Fatalf("key %d has %d, want %d", key, got, want) })
+		}
+	}
+}
