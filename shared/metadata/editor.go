@@ -12,6 +12,8 @@ type editor struct {
 	im    *Image
 	topic *Topic // a private copy that lacks the run, or nil
 	run   []pair[int32, *Partition]
+	// recent lets partitions in the same state share it, as most of those with the same replicas do.
+	recent [127]*Partition
 }
 
 func (e *editor) apply(record Record) error {
@@ -48,7 +50,7 @@ func (e *editor) setPartition(r *PartitionRecord) error {
 	if err := r.Partition.check(); err != nil {
 		return fmt.Errorf("partition %d of topic %q: %w", index, topic.Name, err)
 	}
-	partition := r.Partition.compact()
+	partition := e.share(&r.Partition)
 	if previous := topic.Partition(index); previous == nil {
 		topic.numPartitions++
 		e.im.load.add(partition.Replicas, 1)
@@ -58,4 +60,17 @@ func (e *editor) setPartition(r *PartitionRecord) error {
 	}
 	e.run = append(e.run, pair[int32, *Partition]{index, partition})
 	return nil
+}
+
+// share returns a compact copy of p, which other partitions may have too.
+func (e *editor) share(p *Partition) *Partition {
+	hash := uint32(p.PartitionEpoch)
+	for _, id := range p.Replicas {
+		hash = 31*hash + uint32(id)
+	}
+	slot := &e.recent[hash%uint32(len(e.recent))]
+	if *slot == nil || !(*slot).Equal(p) {
+		*slot = p.compact()
+	}
+	return *slot
 }

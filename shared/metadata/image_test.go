@@ -226,3 +226,39 @@ func TestTopicNames(t *testing.T) {
 		}
 	}
 }
+
+func TestRecordsAppliedTogetherEqualThoseAppliedSingly(t *testing.T) {
+	rng := rand.New(rand.NewPCG(5, 6))
+	singly := mustApply(t, Empty(), ClusterRecord{"cluster"})
+	for together := singly; singly.Index() < 5000; {
+		var records []Record
+		for range 1 + rng.IntN(200) {
+			record := randomRecord(rng, singly)
+			for more := true; more; {
+				records, singly = append(records, record), mustApply(t, singly, record)
+				r, isPartition := record.(PartitionRecord)
+				r.ID.Index, r.Partition.LeaderEpoch = max(r.ID.Index+1-rng.Int32N(5)/3, 0), rng.Int32N(2)
+				record, more = r, isPartition && rng.IntN(4) > 0
+			}
+		}
+		var err error
+		if together, err = together.Apply(singly.Index(), records); err != nil {
+			t.Fatal(err)
+		} else if got, want := describe(together), describe(singly); got != want {
+			t.Fatalf("got\n%s\nwant\n%s", got, want)
+		}
+	}
+}
+
+func TestChangingEveryPartitionAllocatesAboutOnceForEach(t *testing.T) {
+	const partitions = 10_000
+	id := [16]byte{1}
+	records := []Record{TopicRecord{ID: id, Name: "t"}}
+	for index := range int32(partitions) {
+		records = append(records, PartitionRecord{PartitionID{id, index}, healthy(index%3, 3)})
+	}
+	im := mustApply(t, Empty(), records...)
+	if allocations := testing.AllocsPerRun(1, func() { mustApply(t, im, records...) }); allocations > 1.1*partitions {
+		t.Errorf("it took %v allocations", allocations)
+	}
+}
