@@ -186,10 +186,11 @@ func (l *Log) createLocked() error {
 	if err := writeFile(l.store.fs, l.path(metadataName), encodeMetadata(l.id.TopicID)); err != nil {
 		return err
 	}
-	if err := l.createFilesLocked(l.active()); err != nil {
+	first := l.newSegment(0)
+	if err := l.createFilesLocked(first); err != nil {
 		return err
 	}
-	l.onDisk = true
+	*l.active(), l.onDisk = *first, true // in place, since views refer to it
 	return nil
 }
 

@@ -49,6 +49,14 @@ func (d *directory) allLogs() []*Log {
 	return sortLogs(slices.Collect(maps.Values(d.logs)))
 }
 
+// logsWhere is cheaper than allLogs when it keeps few. It calls keep in no fixed order, and holds no lock meanwhile.
+func (d *directory) logsWhere(keep func(*Log) bool) []*Log {
+	d.mu.Lock()
+	logs := slices.AppendSeq(make([]*Log, 0, len(d.logs)), maps.Values(d.logs))
+	d.mu.Unlock()
+	return sortLogs(slices.DeleteFunc(logs, func(l *Log) bool { return !keep(l) }))
+}
+
 func sortLogs(logs []*Log) []*Log {
 	slices.SortFunc(logs, func(a, b *Log) int { return compareIDs(a.id, b.id) })
 	return logs

@@ -19,6 +19,7 @@ type fileCache struct {
 	open int
 	pins int  // references held by Ranges; at most half the limit
 	idle file // head of the ring of open files without references; idle.next is the least recently used
+	none file // never opens; it stands for the files of a log that is not on disk
 
 	lingering []lingering
 }
@@ -38,6 +39,7 @@ type file struct {
 func newFileCache(fsys vfs.FS, limit int) *fileCache {
 	c := &fileCache{fs: fsys, limit: limit}
 	c.idle.prev, c.idle.next = &c.idle, &c.idle
+	c.none = file{cache: c, retired: true}
 	return c
 }
 

@@ -122,9 +122,13 @@ type index struct {
 
 func (l *Log) newIndex(base int64) index {
 	files := l.store.files
+	return emptyIndex(base, files.file(l.numbered(base, offsetsSuffix)), files.file(l.numbered(base, timesSuffix)))
+}
+
+func emptyIndex(base int64, offsets, times *file) index {
 	return index{
-		offsets:       table{file: files.file(l.numbered(base, offsetsSuffix)), base: base, width: offsetEntryBytes},
-		times:         table{file: files.file(l.numbered(base, timesSuffix)), base: base, width: timeEntryBytes},
+		offsets:       table{file: offsets, base: base, width: offsetEntryBytes},
+		times:         table{file: times, base: base, width: timeEntryBytes},
 		indexedTimeMs: batch.NoTimestamp,
 		newest:        entry{value: batch.NoTimestamp},
 	}

@@ -40,6 +40,7 @@ type Log struct {
 	highWatermark atomic.Int64
 	synced        atomic.Int64 // written under slow
 	queued        atomic.Bool  // the store will visit the log in Maintain
+	waiting       bool         // it is in Store.waiting; under Store.maintaining
 	unstable      atomic.Bool  // some transaction may lack a committed marker; written under mu
 	inDoubt       atomic.Bool  // a copy of aborts.doubt.Exists
 
@@ -84,7 +85,9 @@ func (s *Store) newLog(id ID, dir *directory) *Log {
 		id: id, store: s, dir: dir, folder: filepath.Join(dir.path, id.String()),
 		config: defaultConfig, epochsEnd: math.MaxInt64, producers: new(producer.State),
 	}
-	l.segments = []*segment{l.newSegment(0)}
+	// Most of a broker's logs may never be written, and the names of their files would be a third of their memory.
+	none := &s.files.none
+	l.segments = []*segment{{data: none, index: emptyIndex(0, none, none), loaded: true}}
 	return l
 }
 
@@ -168,6 +171,12 @@ func (l *Log) raiseHighWatermark(offset int64) {
 	for old := l.highWatermark.Load(); old < offset && !l.highWatermark.CompareAndSwap(old, offset); {
 		old = l.highWatermark.Load()
 	}
+}
+
+func (l *Log) isOpen() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return !l.closed
 }
 
 // close makes every later call fail. The caller holds l.slow.

@@ -10,8 +10,9 @@ const (
 	maxBehindAge   = time.Minute
 	maxBehindBytes = 256 << 20
 	// These bound one call of Maintain, so that high watermarks keep being stored when there are many logs.
-	maxAgedAdvances = 64
-	maxRemovals     = 256
+	maxAgedAdvances  = 64
+	maxWaitingVisits = 256
+	maxRemovals      = 256
 )
 
 // enqueue has the next Maintain visit the log.
@@ -53,35 +54,59 @@ func (s *Store) reportSetback(err error) {
 	}
 }
 
+// maintainLogs visits every log that has changed, and the next few of those that only wait for time to pass.
+// Thousands may wait, for a minute after their last write, and visiting all would hold a core from requests.
 func (s *Store) maintainLogs(now time.Time) {
 	s.queueMu.Lock()
-	logs := s.queue
+	changed := s.queue
 	s.queue = nil
 	s.queueMu.Unlock()
-	var advanced []*Log // these queue up last, so that every log gets its turn
-	for _, l := range logs {
-		l.queued.Store(false)
-		didAdvance, again, err := l.maintain(now, len(advanced) < maxAgedAdvances)
-		s.reportSetback(err)
-		if didAdvance {
-			advanced = append(advanced, l)
-		} else if again {
-			s.enqueue(l)
+
+	advances := 0
+	for turns := min(len(s.waiting), maxWaitingVisits); turns > 0 && advances < maxAgedAdvances; turns-- {
+		l := s.waiting[0]
+		s.waiting[0], s.waiting, l.waiting = nil, s.waiting[1:], false
+		if s.visit(l, now, true) {
+			advances++
 		}
 	}
-	for _, l := range advanced {
-		s.enqueue(l)
+	for _, l := range changed {
+		if l.queued.Load() {
+			s.visit(l, now, false)
+		}
 	}
 }
 
-// maintain reports whether it moved the recovery point, and whether the log needs another visit.
-func (l *Log) maintain(now time.Time, mayAdvanceByAge bool) (advanced, again bool, err error) {
+func (s *Store) visit(l *Log, now time.Time, mayAdvanceByAge bool) (advanced bool) {
+	l.queued.Store(false)
+	advanced, next, err := l.maintain(now, mayAdvanceByAge)
+	s.reportSetback(err)
+	if next == soon {
+		s.enqueue(l)
+	}
+	if next != never && !l.waiting {
+		s.waiting, l.waiting = append(s.waiting, l), true
+	}
+	return advanced
+}
+
+// nextVisit is when a log needs Maintain again, if it does not change.
+type nextVisit int8
+
+const (
+	never nextVisit = iota
+	inItsTurn
+	soon
+)
+
+// maintain reports whether it moved the recovery point.
+func (l *Log) maintain(now time.Time, mayAdvanceByAge bool) (advanced bool, next nextVisit, err error) {
 	l.slow.Lock()
 	defer l.slow.Unlock()
 	l.mu.Lock()
 	if l.usableLocked() != nil || !l.onDisk {
 		l.mu.Unlock()
-		return false, false, nil
+		return false, never, nil
 	}
 	l.nowMs = now.UnixMilli()
 	l.coolLocked()
@@ -92,7 +117,7 @@ func (l *Log) maintain(now time.Time, mayAdvanceByAge bool) (advanced, again boo
 	due := s.base != l.point.segment || s.sizeBytes-l.point.pos >= maxBehindBytes
 	l.mu.Unlock()
 	if err != nil {
-		return false, true, l.dir.writeFailed(err)
+		return false, soon, l.dir.writeFailed(err)
 	}
 
 	if behind && (l.behindSince.IsZero() || now.Before(l.behindSince)) {
@@ -112,5 +137,10 @@ func (l *Log) maintain(now time.Time, mayAdvanceByAge bool) (advanced, again boo
 	if err == nil {
 		err = l.writeAborts()
 	}
-	return advanced, behind || warm || inDoubt || err != nil, err
+	if inDoubt || err != nil {
+		next = soon
+	} else if behind || warm {
+		next = inItsTurn
+	}
+	return advanced, next, err
 }

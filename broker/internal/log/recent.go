@@ -35,7 +35,7 @@ func (r recentBatches) holding(offset int64) int {
 }
 
 func (l *Log) cachedLocked(b recentBatch) bool {
-	return l.nowMs-b.atMs <= hotMs && l.store.appendedBytes.Load()-b.mark <= hotBytes
+	return max(l.nowMs, l.store.nowMs.Load())-b.atMs <= hotMs && l.store.appendedBytes.Load()-b.mark <= hotBytes
 }
 
 // Hot reports whether a Read at offset, and sending its Range, will not wait for the disk.

@@ -31,7 +31,7 @@ type recovery struct {
 func (l *Log) load(p promise, cleanShutdown bool) (asPromised bool, err error) {
 	l.point, l.nowMs = p.point, l.store.nowMs.Load()
 	l.onDisk, l.rooted, l.recovering = true, p.point.offset > 0, true
-	l.indexesInDoubt = !cleanShutdown
+	l.segments[0], l.indexesInDoubt = l.newSegment(0), !cleanShutdown
 	l.highWatermark.Store(p.highWatermark)
 	r := &recovery{Log: l}
 	if err := r.list(); err != nil {

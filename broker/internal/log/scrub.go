@@ -36,7 +36,9 @@ func (s *Store) Scrub(budgetBytes int64) (damage []Damage, passDone bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.logs) == 0 {
-		p.logs = s.allLogs()
+		for _, d := range s.onlineDirs() {
+			p.logs = append(p.logs, d.logsWhere(func(l *Log) bool { return l.SyncedOffset() > 0 })...)
+		}
 	}
 	for budgetBytes > 0 && len(p.logs) > 0 {
 		more, err := p.logs[0].scrub(&p.cursor, &budgetBytes)

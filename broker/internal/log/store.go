@@ -38,6 +38,9 @@ type StoreOptions struct {
 	// OnDirFailure is called once for a directory that fails after OpenStore, with the logs that it held.
 	// It runs inside the call that failed, so it must neither block nor call this package.
 	OnDirFailure func(dirID [16]byte, lost []ID, err error)
+	// Together calls do for 0 to n-1, perhaps for several at once, and returns the first error when all calls have
+	// ended. Close syncs the logs through it, so that the disk can merge their syncs. Nil means one after another.
+	Together func(n int, do func(i int) error) error
 }
 
 // Store is the logs of one broker, spread over its directories.
@@ -48,6 +51,7 @@ type Store struct {
 	producerExpiry time.Duration
 	maxProducers   int64
 	onDirFailure   func(dirID [16]byte, lost []ID, err error)
+	together       func(n int, do func(i int) error) error
 	dirs           []*directory
 	unknownDirs    int // directories that were offline from the start, and so may hold any log
 	cleanEpoch     int64
@@ -71,6 +75,7 @@ type Store struct {
 
 	maintaining  sync.Mutex
 	nextExpiryMs int64
+	waiting      []*Log // those that Maintain visits in turn, until they are synced and cold
 
 	scrubber  scrubber
 	repairing sync.Mutex
@@ -83,7 +88,10 @@ func OpenStore(o StoreOptions) (*Store, error) {
 		logger: cmp.Or(o.Logger, slog.New(slog.DiscardHandler)), producerExpiry: o.ProducerExpiry,
 		onDirFailure: o.OnDirFailure, unknownDirs: o.UnopenedDirs, cleanEpoch: uncleanEpoch,
 		deleted: map[string]*directory{}, refused: map[ID]bool{}, damaged: map[*Log]bool{},
-		maxProducers: cmp.Or(o.MaxProducers, defaultMaxProducers),
+		maxProducers: cmp.Or(o.MaxProducers, defaultMaxProducers), together: o.Together,
+	}
+	if s.together == nil {
+		s.together = inTurn
 	}
 	s.nowMs.Store(o.Now.UnixMilli())
 	if err := s.loadDirs(o.Dirs); err != nil {
@@ -92,6 +100,13 @@ func OpenStore(o StoreOptions) (*Store, error) {
 	}
 	s.started = true
 	return s, nil
+}
+
+func inTurn(n int, do func(i int) error) (err error) {
+	for i := 0; i < n && err == nil; i++ {
+		err = do(i)
+	}
+	return err
 }
 
 func (s *Store) loadDirs(dirs []*datadir.Dir) error {
@@ -299,25 +314,27 @@ func (s *Store) Close(brokerEpoch int64) error {
 }
 
 func (d *directory) finish() error {
-	for _, l := range d.allLogs() {
-		if err := l.finish(); err != nil {
-			return err
-		}
+	written := d.logsWhere((*Log).endAppends)
+	if err := d.store.together(len(written), func(i int) error { return written[i].finish() }); err != nil {
+		return err
 	}
 	return d.commitDeletions()
+}
+
+// endAppends reports whether the log has files.
+func (l *Log) endAppends() (onDisk bool) {
+	l.slow.Lock() // a restart makes files too
+	defer l.slow.Unlock()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.finishing, l.closed = true, l.closed || !l.onDisk
+	return l.onDisk
 }
 
 func (l *Log) finish() error {
 	l.slow.Lock()
 	defer l.slow.Unlock()
 	defer l.close()
-	l.mu.Lock()
-	l.finishing = true
-	onDisk := l.onDisk
-	l.mu.Unlock()
-	if !onDisk {
-		return nil
-	}
 	if err := l.advancePoint(); err != nil {
 		return err
 	}
@@ -331,7 +348,7 @@ func (l *Log) finish() error {
 
 func (s *Store) closeLogs() {
 	for _, d := range s.dirs {
-		for _, l := range d.allLogs() {
+		for _, l := range d.logsWhere((*Log).isOpen) {
 			l.slow.Lock()
 			l.close()
 			l.slow.Unlock()

@@ -9,6 +9,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/klamm-mq/klamm/broker/internal/log"
 	"github.com/klamm-mq/klamm/shared/datadir"
 	"github.com/klamm-mq/klamm/shared/vfs"
@@ -71,10 +73,20 @@ func (s *Server) openStore(fsys vfs.FS) (err error) {
 	s.store, err = log.OpenStore(log.StoreOptions{
 		FS: fsys, Dirs: s.dirs, UnopenedDirs: len(s.config.LogDirs) - len(s.dirs),
 		Logger: s.logger, Now: time.Now(), ProducerExpiry: s.config.ProducerIDExpiration,
-		MaxOpenFiles: s.config.MaxOpenLogFiles(),
+		MaxOpenFiles: s.config.MaxOpenLogFiles(), Together: syncTogether,
 		OnDirFailure: func(_ [16]byte, lost []log.ID, err error) { s.dirFailures.put(dirFailure{lost, err}) },
 	})
 	return err
+}
+
+// syncTogether is for the last syncs, with which no request competes.
+func syncTogether(n int, do func(i int) error) error {
+	var syncs errgroup.Group
+	syncs.SetLimit(4 * maxParallelSyncs)
+	for i := range n {
+		syncs.Go(func() error { return do(i) })
+	}
+	return syncs.Wait()
 }
 
 func (s *Server) closeDirs() (err error) {
