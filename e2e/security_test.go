@@ -46,7 +46,8 @@ if grep -e "$admin_password" -f alice.password node*.log; then exit 1; fi
 func TestTheSecurityManualsStepsGiveASecuredCluster(t *testing.T) {
 	skipOnKafka(t)
 	t.Parallel()
-	if version, err := exec.Command("openssl", "version").Output(); err != nil || strings.HasPrefix(string(version), "Libre") {
+	version, err := exec.Command("openssl", "version").Output()
+	if err != nil || !regexp.MustCompile(`^OpenSSL [3-9]`).Match(version) {
 		t.Skip("needs openssl 3")
 	}
 	page, readErr := os.ReadFile("../docs/security.md")
@@ -101,7 +102,8 @@ func TestAReplacedCertificateIsServedWithoutDroppingConnections(t *testing.T) {
 	_, err := f.admin.CreateTopic(f.ctx, 1, 2, nil, "events")
 	f.must(err)
 	var dropped disconnects
-	producer := f.client(append(f.ClientOptions(cluster.Admin), kgo.WithHooks(&dropped), kgo.UnknownTopicRetries(-1))...)
+	producer := f.client(append(f.ClientOptions(cluster.Admin), kgo.WithHooks(&dropped),
+		kgo.UnknownTopicRetries(-1))...)
 	produce := func() { f.must(producer.ProduceSync(f.ctx, &kgo.Record{Topic: "events"}).FirstErr()) }
 	produce()
 	before := dropped.Load()
@@ -151,7 +153,7 @@ func TestADeletedUsersSessionEndsAndOthersRenewTheirs(t *testing.T) {
 	f.must(err)
 	f.eventually("bob is refused", func() error {
 		if err := ask(bob); !errors.Is(err, kerr.SaslAuthenticationFailed) {
-			return fmt.Errorf("he got %v", err)
+			return errors.Join(errors.New("not yet"), err)
 		}
 		return nil
 	})
@@ -174,7 +176,8 @@ func TestSecretsReachNoLogTraceMetricOrDescription(t *testing.T) {
 	var shown []string
 	for i, login := range []sasl.Mechanism{
 		plain.Auth{User: "alice", Pass: "alice" + secret}.AsMechanism(), oauth.Auth{Token: token}.AsMechanism(),
-		plain.Auth{User: "alice", Pass: "bob" + secret}.AsMechanism(), oauth.Auth{Token: token[:len(token)-4]}.AsMechanism(),
+		plain.Auth{User: "alice", Pass: "bob" + secret}.AsMechanism(),
+		oauth.Auth{Token: token[:len(token)-4]}.AsMechanism(),
 		plain.Auth{User: "alice" + secret, Pass: "alice"}.AsMechanism(),
 		scram.Auth{User: "alice" + secret, Pass: "alice"}.AsSha256Mechanism(),
 	} {
@@ -184,7 +187,8 @@ func TestSecretsReachNoLogTraceMetricOrDescription(t *testing.T) {
 		}
 	}
 	for _, key := range []string{"sasl.jaas.config", "listener.name.sasl_ssl.ssl.keystore.password"} {
-		altered, err := f.admin.AlterBrokerConfigs(f.ctx, []kadm.AlterConfig{{Name: key, Value: new("new" + secret)}}, broker.ID)
+		altered, err := f.admin.AlterBrokerConfigs(f.ctx, []kadm.AlterConfig{{Name: key, Value: new("new" + secret)}},
+			broker.ID)
 		f.must(err)
 		shown = append(shown, altered[0].ErrMessage)
 	}
@@ -209,8 +213,10 @@ func TestSecretsReachNoLogTraceMetricOrDescription(t *testing.T) {
 	f.checkReady("klamm-broker", broker).wantExit(0, "ready")
 	properties, err := broker.WriteProperties()
 	f.must(err)
-	for status, args := range [][]string{{}, {"--override", "sasl.jaas.config=X required a=b c" + secret + ";", "--override",
-		"listener.name.sasl_ssl.plain.sasl.jaas.config=X required user_a=\"a" + secret, "--override", "pasted" + secret},
+	for status, args := range [][]string{{}, {"--override", "sasl.jaas.config=X required a=b c" + secret + ";",
+		"--override",
+		"listener.name.sasl_ssl.plain.sasl.jaas.config=X required user_a=\"a" + secret, "--override",
+		"pasted" + secret},
 		{properties, "ssl.key.password=key" + secret},
 	} {
 		check := spawn(t, command(t, "klamm-broker", append(args, properties, "--check-config")...))

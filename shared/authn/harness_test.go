@@ -69,9 +69,11 @@ func serve(t *testing.T, protocol string, more settings) *server {
 		"listeners": "TEST://127.0.0.1:0", "listener.security.protocol.map": "TEST:" + protocol,
 		"ssl.keystore.location": s.keyStore, "ssl.truststore.location": writeFile(t, s.authority.CertificatePEM()),
 		"sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512", "sasl.mechanism.inter.broker.protocol": "PLAIN",
-		"sasl.jaas.config": `PlainLoginModule required username=alice password=hunter2 user_alice=hunter2 user_bob=hunter2;
+		"sasl.jaas.config": `PlainLoginModule required username=alice password=hunter2
+			user_alice=hunter2 user_bob=hunter2;
 			ScramLoginModule required username=alice password=hunter2;`,
-		"sasl.scram.initial.users": "SCRAM-SHA-256=[name=alice,password=hunter2],SCRAM-SHA-512=[name=alice,password=hunter2]",
+		"sasl.scram.initial.users": "SCRAM-SHA-256=[name=alice,password=hunter2]," +
+			"SCRAM-SHA-512=[name=alice,password=hunter2]",
 
 		"connection.failed.authentication.delay.ms": "0",
 	}
@@ -79,16 +81,18 @@ func serve(t *testing.T, protocol string, more settings) *server {
 	cfg, err := config.FromMap(all)
 	must(t, err)
 	logger := slog.New(slog.NewTextHandler(&s.log, &slog.HandlerOptions{Level: slog.LevelDebug}))
-	s.Node, err = Open(cfg, cfg.BrokerListeners, func(user string, m metadata.ScramMechanism) *metadata.ScramCredential {
-		return cfg.ScramCredential(nil, user, m)
-	}, logger)
+	s.Node, err = Open(cfg, cfg.BrokerListeners,
+		func(user string, m metadata.ScramMechanism) *metadata.ScramCredential {
+			return cfg.ScramCredential(nil, user, m)
+		}, logger)
 	must(t, err)
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	s.addr = l.Addr().String()
-	served := rpc.Serve(l, "TEST", rpc.NewTable(rpc.API{New: kmsg.Metadata.Request, MaxVersion: 4, Handle: func(c *rpc.Call) {
-		c.Reply(&kmsg.MetadataResponse{ClusterID: &c.Session.Principal})
-	}}), rpc.ServerOptions{Logger: logger, Security: s.Listeners})
+	served := rpc.Serve(l, "TEST", rpc.NewTable(rpc.API{New: kmsg.Metadata.Request, MaxVersion: 4,
+		Handle: func(c *rpc.Call) {
+			c.Reply(&kmsg.MetadataResponse{ClusterID: &c.Session.Principal})
+		}}), rpc.ServerOptions{Logger: logger, Security: s.Listeners})
 	t.Cleanup(func() {
 		served.Close()
 		s.Close()
@@ -205,7 +209,8 @@ func (p peer) sendToken(handshakeVersion int16, token []byte) (challenge []byte,
 		return nil, 0, err
 	}
 	resp := r.(*kmsg.SASLAuthenticateResponse)
-	return resp.SASLAuthBytes, time.Duration(resp.SessionLifetimeMillis) * time.Millisecond, kerr.ErrorForCode(resp.ErrorCode)
+	return resp.SASLAuthBytes, time.Duration(resp.SessionLifetimeMillis) * time.Millisecond,
+		kerr.ErrorForCode(resp.ErrorCode)
 }
 
 func writeFile(t *testing.T, data []byte) string {

@@ -74,7 +74,8 @@ func TestABearersSessionEndsWithItsToken(t *testing.T) {
 func TestOnlyATokenOfTheProviderForThisClusterCounts(t *testing.T) {
 	s, provider := serveBearers(t, "3600000")
 	a := provider.current.Load()
-	good, other := strings.Split(a.Token(claims(nil)), "."), strings.Split(a.Token(claims(map[string]any{"sub": "x"})), ".")
+	good, other := strings.Split(a.Token(claims(nil)), "."),
+		strings.Split(a.Token(claims(map[string]any{"sub": "x"})), ".")
 	signer, err := jose.NewSigner(jose.SigningKey{Algorithm: jose.HS256, Key: a.KeySet()}, nil)
 	must(t, err)
 	symmetric, err := jwt.Signed(signer).Claims(claims(nil)).Serialize()

@@ -60,8 +60,10 @@ func TestWrongCredentialsCloseTheConnection(t *testing.T) {
 func TestMalformedTokensAreRefused(t *testing.T) {
 	s := serve(t, "SASL_PLAINTEXT", nil)
 	for mechanism, tokens := range map[string][]string{
-		"PLAIN":         {"", "x", "\x00alice", "\x00alice\x00", "\x00\x00" + secret, "\x00alice\x00" + secret + "\x00"},
-		"SCRAM-SHA-256": {"", "n,,", "n,,n=alice", "p=tls-unique,,n=alice,r=a", "n,,m=x,n=alice,r=a", "n,,n=alice,r=a,tokenauth=true"},
+		"PLAIN": {"", "x", "\x00alice", "\x00alice\x00", "\x00\x00" + secret,
+			"\x00alice\x00" + secret + "\x00"},
+		"SCRAM-SHA-256": {"", "n,,", "n,,n=alice", "p=tls-unique,,n=alice,r=a", "n,,m=x,n=alice,r=a",
+			"n,,n=alice,r=a,tokenauth=true"},
 	} {
 		for _, token := range tokens {
 			for version := range int16(2) {

@@ -170,7 +170,8 @@ func decryptKey(der []byte, password config.Secret) (key crypto.PrivateKey, err 
 		}
 	}()
 	if key, err = pkcs8.ParsePKCS8PrivateKey(der, []byte(string(password))); err != nil {
-		return nil, fmt.Errorf("%w; check ssl.key.password, or encrypt it anew with: openssl pkcs8 -topk8 -v2 aes256", err)
+		return nil, fmt.Errorf("%w; check ssl.key.password, or encrypt it anew with: openssl pkcs8 -topk8 -v2 aes256",
+			err)
 	}
 	return key, nil
 }

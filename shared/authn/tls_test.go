@@ -30,7 +30,9 @@ func TestClientCertificatesNameTheUser(t *testing.T) {
 		for _, version := range []uint16{tls.VersionTLS12, tls.VersionTLS13} {
 			bare, known := s.authority.ClientTLS(), s.authority.ClientTLS(s.authority.Issue("alice"))
 			foreign := s.authority.ClientTLS()
-			foreign.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &stranger, nil }
+			foreign.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+				return &stranger, nil
+			}
 			bare.MaxVersion, known.MaxVersion, foreign.MaxVersion = version, version, version
 			wantEqual(t, mode+" without", s.dial(bare).principal(), want[0])
 			wantEqual(t, mode+" with", s.dial(known).principal(), want[1])
@@ -40,7 +42,8 @@ func TestClientCertificatesNameTheUser(t *testing.T) {
 }
 
 func TestASubjectThatNoRuleMatchesIsRefused(t *testing.T) {
-	s := serve(t, "SSL", settings{"ssl.client.auth": "required", "ssl.principal.mapping.rules": "RULE:CN=app-(.*)/$1/U"})
+	s := serve(t, "SSL", settings{"ssl.client.auth": "required",
+		"ssl.principal.mapping.rules": "RULE:CN=app-(.*)/$1/U"})
 	wantEqual(t, "app", s.dial(s.authority.ClientTLS(s.authority.Issue("app-a"))).principal(), "User:A")
 	wantEqual(t, "other", s.dial(s.authority.ClientTLS(s.authority.Issue("no-app-a"))).principal(), "")
 	s.wantLog(`no name for the subject \"CN=no-app-a\"`)
@@ -60,7 +63,8 @@ func TestMappingRules(t *testing.T) {
 		wantEqual(t, text, rules.apply(subject), want)
 	}
 	for text, want := range map[string]string{
-		"RULE:a/b": "cannot read", "DEFAULTS": "cannot read", "RULE:(?=a)//": "look-around", "RULE:a)|(b//": "unexpected )",
+		"RULE:a/b": "cannot read", "DEFAULTS": "cannot read", "RULE:(?=a)//": "look-around",
+		"RULE:a)|(b//": "unexpected )",
 	} {
 		_, err := parsePrincipalRules(text)
 		wantError(t, err, want)
@@ -72,7 +76,8 @@ func TestSubjectsAreSpelledAsJavaDoes(t *testing.T) {
 	der, err := asn1.Marshal(pkix.RDNSequence{
 		{{Type: asn1.ObjectIdentifier{2, 5, 4, 3}, Value: ` é,OU=x+"\ `}},
 		{{Type: asn1.ObjectIdentifier{0, 9, 2342, 19200300, 100, 1, 25}, Value: "com"}},
-		{{Type: asn1.ObjectIdentifier{2, 5, 4, 10}, Value: "a"}, {Type: asn1.ObjectIdentifier{2, 5, 4, 11}, Value: "b"}},
+		{{Type: asn1.ObjectIdentifier{2, 5, 4, 10}, Value: "a"},
+			{Type: asn1.ObjectIdentifier{2, 5, 4, 11}, Value: "b"}},
 		{{Type: asn1.ObjectIdentifier{1, 2, 840, 113549, 1, 9, 1}, Value: email}},
 	})
 	must(t, err)
@@ -152,7 +157,8 @@ func TestStoresOfEveryFormat(t *testing.T) {
 	inline := func(key, password string) settings {
 		joined := strings.NewReplacer("\n", " ").Replace
 		return settings{
-			"ssl.keystore.key": joined(key), "ssl.keystore.certificate.chain": joined(certificates), "ssl.key.password": password,
+			"ssl.keystore.key": joined(key), "ssl.keystore.certificate.chain": joined(certificates),
+			"ssl.key.password": password,
 		}
 	}
 	p12, plain := file(pkcs12.Modern.Encode(id.Key, id.Certificate, chain, secret)), writeFile(t, id.KeyStorePEM())

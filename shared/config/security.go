@@ -93,7 +93,8 @@ func (b *builder) dial(listener string, protocols map[string]string, mechanismKe
 	}
 	d.Login = v.login(mechanismKey)
 	if at >= 0 && d.Login != nil &&
-		!slices.ContainsFunc(served[at].SASL.Mechanisms, func(m Mechanism) bool { return m.Name == d.Login.Mechanism }) {
+		!slices.ContainsFunc(served[at].SASL.Mechanisms,
+			func(m Mechanism) bool { return m.Name == d.Login.Mechanism }) {
 		b.fail(mechanismKey, "%s is %s, which sasl.enabled.mechanisms of listener %s lacks",
 			mechanismKey, d.Login.Mechanism, listener)
 	}
@@ -132,7 +133,8 @@ func (v view) store(prefix string, inlineKeys ...string) Store {
 	}
 	switch {
 	case s.Path != "" && s.PEM != "":
-		v.failOnce(s.Setting, "%s and %s are both set for listener %s; keep one", s.Setting, v.find(location), v.listener)
+		v.failOnce(s.Setting, "%s and %s are both set for listener %s; keep one", s.Setting, v.find(location),
+			v.listener)
 	case s.Path != "":
 		s.Setting = v.find(location)
 		if v.sound(s.Setting) {
@@ -200,7 +202,8 @@ func (c *Config) logSecurityNotices(logger *slog.Logger) {
 		switch bound, _ := parseAddress(l.Addr); {
 		case bound.isLoopback():
 		case l.Protocol() == plaintext:
-			logger.Warn("a listener is open to anyone who can reach it, although others are secured", "listener", l.Name)
+			logger.Warn("a listener is open to anyone who can reach it, although others are secured", "listener",
+				l.Name)
 		case l.TLS == nil && slices.ContainsFunc(l.SASL.Mechanisms, Mechanism.sendsSecret):
 			logger.Warn("passwords or tokens cross the network in plain text; use SASL_SSL", "listener", l.Name)
 		}

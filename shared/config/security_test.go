@@ -65,7 +65,8 @@ func TestAListenerAndAMechanismOverrideSecuritySettings(t *testing.T) {
 	out, in, controller := c.BrokerListeners[0], c.BrokerListeners[1], c.ControllerListeners[0]
 	wantEqual(t, "key stores", []string{out.TLS.KeyStore.Path, in.TLS.KeyStore.Path},
 		[]string{"/keys/public.pem", "/keys/node.p12"})
-	wantEqual(t, "client certificates", []tls.ClientAuthType{out.TLS.ClientAuth, in.TLS.ClientAuth, controller.TLS.ClientAuth},
+	wantEqual(t, "client certificates", []tls.ClientAuthType{out.TLS.ClientAuth, in.TLS.ClientAuth,
+		controller.TLS.ClientAuth},
 		[]tls.ClientAuthType{tls.NoClientCert, tls.VerifyClientCertIfGiven, tls.RequireAndVerifyClientCert})
 	wantEqual(t, "versions", []uint16{out.TLS.MinVersion, out.TLS.MaxVersion, in.TLS.MinVersion, in.TLS.MaxVersion},
 		[]uint16{tls.VersionTLS12, tls.VersionTLS12, tls.VersionTLS13, tls.VersionTLS13})
@@ -75,14 +76,15 @@ func TestAListenerAndAMechanismOverrideSecuritySettings(t *testing.T) {
 
 	oauth := out.SASL.Mechanisms[2].OAuth
 	wantEqual(t, "keys", oauth.KeysURL.String(), "https://id.example/keys")
-	wantEqual(t, "SASL", out.SASL, &SASL{MaxTokenBytes: 4096, FailureDelay: 7 * time.Millisecond, Mechanisms: []Mechanism{
-		{Name: Plain, MaxSession: time.Second, Passwords: map[string]Secret{"Alice": "a"}},
-		{Name: ScramSHA512, MaxSession: 2 * time.Second},
-		{Name: OAuthBearer, MaxSession: time.Second, OAuth: &OAuth{
-			KeysURL: oauth.KeysURL, KeysMaxAge: 5 * time.Millisecond, Audiences: []string{"a", "b"},
-			UserClaim: "email", ClockSkew: 3 * time.Second,
-		}},
-	}})
+	wantEqual(t, "SASL", out.SASL, &SASL{MaxTokenBytes: 4096, FailureDelay: 7 * time.Millisecond,
+		Mechanisms: []Mechanism{
+			{Name: Plain, MaxSession: time.Second, Passwords: map[string]Secret{"Alice": "a"}},
+			{Name: ScramSHA512, MaxSession: 2 * time.Second},
+			{Name: OAuthBearer, MaxSession: time.Second, OAuth: &OAuth{
+				KeysURL: oauth.KeysURL, KeysMaxAge: 5 * time.Millisecond, Audiences: []string{"a", "b"},
+				UserClaim: "email", ClockSkew: 3 * time.Second,
+			}},
+		}})
 	wantEqual(t, "notices", notices(c), "")
 	if shown := fmt.Sprintf("%v %+v %#v", in.TLS, in.SASL, c.ToBrokers.Login); strings.Contains(shown, "hunter2") {
 		t.Errorf("formatting shows a secret: %s", shown)
@@ -118,7 +120,8 @@ func TestMistakesInSecurityAreNamedWithoutSecrets(t *testing.T) {
 		{"hunter2hunter2hunter2hunter2hunter2+/=", "a line of a PEM block"},
 		{oauth + "sasl.oauthbearer.expected.audience=a", "unsigned tokens are not accepted"},
 		{oauth + "sasl.oauthbearer.jwks.endpoint.url=file:/a", "needs sasl.oauthbearer.expected.audience"},
-		{oauth + "sasl.oauthbearer.expected.audience=a\nsasl.oauthbearer.jwks.endpoint.url=https://a:hunter2@b", "without a password"},
+		{oauth + "sasl.oauthbearer.expected.audience=a\nsasl.oauthbearer.jwks.endpoint.url=https://a:hunter2@b",
+			"without a password"},
 	} {
 		_, err := secured(tc[0])
 		wantError(t, err, tc[1])
@@ -146,6 +149,7 @@ func TestJAASIsReadAsOperatorsWriteIt(t *testing.T) {
 	}
 	wantEqual(t, "modules", len(modules), 2)
 	wantEqual(t, "options", modules[0].options, map[string]Secret{
-		"username": "admin", "password": `a "b" c;d=e//f`, "user_bare": "p-1_$", "user_esc": "q\"\\\tA", "user_a@b.c": "",
+		"username": "admin", "password": `a "b" c;d=e//f`, "user_bare": "p-1_$", "user_esc": "q\"\\\tA",
+		"user_a@b.c": "",
 	})
 }

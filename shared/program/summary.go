@@ -25,7 +25,8 @@ func summarize(cfg *config.Config) string {
 	}
 	for _, l := range slices.Concat(cfg.BrokerListeners, cfg.ControllerListeners) {
 		advertised := net.JoinHostPort(l.AdvertisedHost, strconv.Itoa(int(l.AdvertisedPort)))
-		out = fmt.Appendf(out, "listener  %s on %s, advertised as %s%s\n", l.Name, l.Addr, advertised, describeSecurity(l))
+		out = fmt.Appendf(out, "listener  %s on %s, advertised as %s%s\n", l.Name, l.Addr, advertised,
+			describeSecurity(l))
 	}
 	if cfg.AdminAddr != "" {
 		out = fmt.Appendf(out, "admin     HTTP on %s\n", cfg.AdminAddr)

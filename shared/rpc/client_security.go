@@ -90,7 +90,8 @@ func (c *Client) login(s *ClientSecurity) (lifetime time.Duration, err error) {
 				kerr.TypedErrorForCode(resp.ErrorCode).Message)
 		}
 		const yearMs = 365 * 24 * 3600 * 1000
-		challenge, lifetime = resp.SASLAuthBytes, time.Duration(min(resp.SessionLifetimeMillis, yearMs))*time.Millisecond
+		challenge = resp.SASLAuthBytes
+		lifetime = time.Duration(min(resp.SessionLifetimeMillis, yearMs)) * time.Millisecond
 	}
 }
 

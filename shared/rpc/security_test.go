@@ -128,11 +128,13 @@ func TestAStrangerHasLimitedTimeAndBytes(t *testing.T) {
 	s := nameAsToken()
 	secured(t, s, func(t *testing.T, r *rig, connect func() *pipe) {
 		large, known, busy, deaf := connect(), connect().ignoreReplies(), connect().ignoreReplies(), connect()
-		if large.send([]byte{0, 1, 0, 1}); !large.isClosed() || !strings.Contains(r.log.String(), "sasl.server.max.receive.size") {
+		if large.send([]byte{0, 1, 0, 1}); !large.isClosed() ||
+			!strings.Contains(r.log.String(), "sasl.server.max.receive.size") {
 			t.Errorf("a large frame was not refused by name: %s", &r.log)
 		}
 		known.send(handshake1, token("al"))
-		if taken := deaf.send(bytes.Repeat(request(kmsg.NewPtrApiVersionsRequest()), 100_000)); taken > 2*readAheadBytes {
+		flood := bytes.Repeat(request(kmsg.NewPtrApiVersionsRequest()), 100_000)
+		if taken := deaf.send(flood); taken > 2*readAheadBytes {
 			t.Errorf("took %d bytes from a stranger that does not read", taken)
 		}
 		for range loginTimeout / time.Second {
@@ -152,7 +154,8 @@ func TestStrangersCannotUseUpTheMemoryOfUsers(t *testing.T) {
 			connect().send(large[:8<<10])
 		}
 		topics := make([]kmsg.MetadataRequestTopic, 50_000)
-		connect().ignoreReplies().send(handshake1, token("al"), request(&kmsg.MetadataRequest{Version: 4, Topics: topics}))
+		connect().ignoreReplies().send(handshake1, token("al"),
+			request(&kmsg.MetadataRequest{Version: 4, Topics: topics}))
 		r.started(1)
 	})
 }

@@ -161,7 +161,7 @@ func (t *tlsLink) Wake() { t.inner.Wake() }
 
 func (t *tlsLink) Close() {
 	if t.inner == nil {
-		_ = t.pipe.Conn.Close()
+		_ = t.pipe.Close()
 		return
 	}
 	// The alert is a courtesy, so it gets one try.

@@ -28,7 +28,8 @@ func TestNodesReplicateOverEveryProtocol(t *testing.T) {
 			if _, err := kadm.NewClient(client).CreateTopic(ctx, 1, 3, nil, "events"); err != nil {
 				t.Fatal(err)
 			}
-			if err := client.ProduceSync(ctx, &kgo.Record{Topic: "events", Value: make([]byte, 1<<19)}).FirstErr(); err != nil {
+			record := &kgo.Record{Topic: "events", Value: make([]byte, 1<<19)}
+			if err := client.ProduceSync(ctx, record).FirstErr(); err != nil {
 				t.Fatal(err)
 			}
 		})
