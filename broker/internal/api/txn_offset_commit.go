@@ -28,9 +28,10 @@ func (s *Server) txnOffsetCommit(call *rpc.Call, req *kmsg.TxnOffsetCommitReques
 	}
 	// From version 5 on no AddOffsetsToTxn comes first (KIP-890).
 	claim := producer.Claim{ProducerID: req.ProducerID, Epoch: req.ProducerEpoch, BumpsEpoch: req.Version >= 5}
-	verify := func(partition int32, done func(error)) {
+	verify := func(partition int32, guard producer.Guard, done func(error)) {
 		offsets := []log.ID{{Topic: metadata.OffsetsTopic, Partition: partition}}
-		s.verifyPartitions(req.TransactionalID, claim, offsets, func(errs []error) { done(cmp.Or(errs...)) })
+		s.verifyPartitions(req.TransactionalID, claim, offsets, guard.CoordinatorEpoch,
+			func(errs []error) { done(cmp.Or(errs...)) })
 	}
 	commit := group.Commit{Identity: who, Version: req.Version, Positions: positions}
 	s.groups.CommitInTransaction(commit, claim, verify, func(outcomes []error, err error) {

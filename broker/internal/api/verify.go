@@ -7,10 +7,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/klamm-mq/klamm/broker/internal/coordinator"
 	"github.com/klamm-mq/klamm/broker/internal/log"
 	"github.com/klamm-mq/klamm/broker/internal/partition"
 	"github.com/klamm-mq/klamm/broker/internal/producer"
 	"github.com/klamm-mq/klamm/shared/batch"
+	"github.com/klamm-mq/klamm/shared/metadata"
 	"github.com/klamm-mq/klamm/shared/wire"
 )
 
@@ -28,17 +30,29 @@ type Verifier interface {
 }
 
 // verifyPartitions is Verifier.Verify, unless transaction.partition.verification.enable spares the question.
+// coordinatorEpoch is the highest of the partitions' guards.
 func (s *Server) verifyPartitions(
-	transactionalID string, claim producer.Claim, partitions []log.ID, done func([]error),
+	transactionalID string, claim producer.Claim, partitions []log.ID, coordinatorEpoch int32, done func([]error),
 ) {
 	switch {
 	case len(partitions) == 0 || !claim.BumpsEpoch && !s.config.VerifyTransactionPartitions:
 		done(nil)
 	case s.verifier == nil:
 		done(slices.Repeat([]error{kerr.InvalidTxnState}, len(partitions)))
+	case s.coordinatorEpoch(transactionalID) < coordinatorEpoch: // the question would go to a replaced one
+		done(slices.Repeat([]error{kerr.CoordinatorNotAvailable}, len(partitions)))
 	default:
 		s.verifier.Verify(transactionalID, claim.ProducerID, claim.Epoch, partitions, claim.BumpsEpoch, done)
 	}
+}
+
+// coordinatorEpoch is that of the coordinator which this broker knows for a transactional id.
+func (s *Server) coordinatorEpoch(transactionalID string) int32 {
+	topic := s.image().TopicByName(metadata.TransactionsTopic)
+	if topic == nil {
+		return 0
+	}
+	return topic.Partition(coordinator.PartitionFor(transactionalID, topic.NumPartitions())).LeaderEpoch
 }
 
 // verdict is what verification found for one transactional batch of a Produce.
@@ -65,6 +79,7 @@ func (p *production) verify(req *kmsg.ProduceRequest) {
 	p.verdicts = make(map[slot]verdict, len(slots))
 	var asked []slot
 	var ids []log.ID
+	var coordinatorEpoch int32
 	for _, at := range slots {
 		var v verdict
 		replica, err := p.verifiable(req, at)
@@ -74,9 +89,10 @@ func (p *production) verify(req *kmsg.ProduceRequest) {
 		}
 		if p.verdicts[at] = v; v.guard != producer.NoGuard {
 			asked, ids = append(asked, at), append(ids, replica.ID())
+			coordinatorEpoch = max(coordinatorEpoch, v.guard.CoordinatorEpoch)
 		}
 	}
-	p.server.verifyPartitions(*req.TransactionID, claim, ids, func(errs []error) {
+	p.server.verifyPartitions(*req.TransactionID, claim, ids, coordinatorEpoch, func(errs []error) {
 		for i, err := range errs {
 			if err != nil {
 				p.verdicts[asked[i]] = verdict{err: forProducer(err, req.Version)}

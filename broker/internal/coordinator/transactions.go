@@ -11,7 +11,7 @@ import (
 // CommitInTransaction is TxnOffsetCommit. If the producer has no transaction open in the group's partition of
 // __consumer_offsets, verify is first asked whether it may open one.
 func (c *Coordinator) CommitInTransaction(
-	commit group.Commit, claim producer.Claim, verify func(partition int32, done func(error)),
+	commit group.Commit, claim producer.Claim, verify func(partition int32, g producer.Guard, done func(error)),
 	reply group.Reply[[]error],
 ) {
 	partition, err := c.partitionOf(commit.Group)
@@ -23,7 +23,7 @@ func (c *Coordinator) CommitInTransaction(
 		return
 	}
 	commit.Transaction = &group.Transaction{ProducerID: claim.ProducerID, ProducerEpoch: claim.Epoch}
-	c.shards.DoInTransaction(partition, claim, func(done func(error)) { verify(partition, done) },
+	c.shards.DoInTransaction(partition, claim, func(g producer.Guard, done func(error)) { verify(partition, g, done) },
 		func(s *group.State) { s.Commit(commit, reply) }, func(err error) { fail(reply, err) })
 }
 

@@ -18,12 +18,17 @@ func (p *Partition) BeginVerification(c producer.Claim, leaderEpoch int32) (prod
 		return producer.NoGuard, err
 	}
 	defer p.mu.Unlock()
-	return p.log.Guard(c, p.state.Load().LeaderEpoch)
+	guard, err := p.log.Guard(c, p.state.Load().LeaderEpoch)
+	if guard != producer.NoGuard {
+		guard.TopicID = p.id.TopicID
+	}
+	return guard, err
 }
 
-// checkGuard refuses a guard from an earlier leadership, since when the log may have been cut.
+// checkGuard refuses a guard from an earlier leadership, since when the log may have been cut, and one from
+// a deleted topic of the same name.
 func (p *Partition) checkGuard(guard producer.Guard) error {
-	if guard != producer.NoGuard && guard.LeaderEpoch != p.state.Load().LeaderEpoch {
+	if guard != producer.NoGuard && (guard.LeaderEpoch != p.state.Load().LeaderEpoch || guard.TopicID != p.id.TopicID) {
 		return fmt.Errorf("the leader of %s changed while the transaction was verified: %w",
 			p, kerr.NotLeaderForPartition)
 	}

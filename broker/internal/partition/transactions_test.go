@@ -73,6 +73,13 @@ func TestAGuardEndsWithItsLeadership(t *testing.T) {
 	must(t, leader.transact(leader.guard()))
 }
 
+func TestAGuardEndsWithItsTopic(t *testing.T) {
+	deleted, again := newReplica(t, 1, unflushed()), newReplica(t, 1, unflushed())
+	again.id.TopicID[0]++
+	want(t, again.transact(deleted.guard()), kerr.NotLeaderForPartition)
+	must(t, again.transact(again.guard()))
+}
+
 func TestRetentionWaitsForAnOpenTransactionButDeleteRecordsDoesNot(t *testing.T) {
 	topic := unflushed().Topic
 	topic.Delete, topic.RetentionBytes, topic.RetentionAge = true, -1, time.Second

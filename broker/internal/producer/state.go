@@ -48,6 +48,7 @@ type entry struct {
 	older, newer *entry
 	txn          *transactor // nil unless the producer is transactional
 	epoch        int16
+	endedEarlier bool                    // its latest marker ended a transaction of an earlier epoch; not in snapshots
 	count        uint8                   // of batches; 0 only with txn
 	batches      [retainedBatches]stored // oldest first
 }

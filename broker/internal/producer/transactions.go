@@ -53,8 +53,12 @@ type Claim struct {
 // belongs to that transaction, and a marker that arrives meanwhile voids it. Otherwise a delayed batch could
 // follow its own abort marker and open a transaction that nobody ends.
 type Guard struct {
-	// LeaderEpoch is for the partition to check: a State is replaced only between leaderships.
+	// These two are for the partition to check: the guard's offset means nothing in another log, or after a cut.
+	TopicID     [16]byte
 	LeaderEpoch int32
+	// CoordinatorEpoch is that of the producer's latest marker. An earlier coordinator's word is worthless: it may
+	// take for open what that marker has ended.
+	CoordinatorEpoch int32
 
 	issued, bumpsEpoch bool
 	endOffset          int64 // of the log, when the guard was taken
@@ -72,7 +76,11 @@ func (s *State) Guard(c Claim, leaderEpoch int32, endOffset int64) (Guard, error
 	if e == nil && !c.BumpsEpoch {
 		s.awaited.note(c)
 	}
-	return Guard{LeaderEpoch: leaderEpoch, issued: true, bumpsEpoch: c.BumpsEpoch, endOffset: endOffset}, nil
+	g := Guard{LeaderEpoch: leaderEpoch, issued: true, bumpsEpoch: c.BumpsEpoch, endOffset: endOffset}
+	if e != nil && e.txn != nil {
+		g.CoordinatorEpoch = e.txn.CoordinatorEpoch
+	}
+	return g, nil
 }
 
 // Admit judges a transactional batch of a producer, apart from its sequence.
@@ -81,12 +89,15 @@ func (s *State) Admit(id int64, epoch int16, g Guard) error {
 	if err := e.checkEpoch(epoch); err != nil || e.isOpenIn(epoch) {
 		return err
 	}
-	// Where markers bump the epoch, the check above catches this transaction's. One of the batch's own epoch
-	// ended the transaction before.
-	overtaken := !g.bumpsEpoch && e != nil && e.txn != nil && e.txn.MarkerOffset >= g.endOffset
+	overtaken := e != nil && e.txn != nil && e.txn.MarkerOffset >= g.endOffset
 	switch {
-	case id < 0 || !g.issued || overtaken:
+	case id < 0 || !g.issued || overtaken && !g.bumpsEpoch:
 		return fmt.Errorf("producer %d has no transaction that includes this partition: %w", id, kerr.InvalidTxnState)
+	case overtaken && !e.endedEarlier:
+		// It is most likely the transaction before's. But a client may end this one with a classic EndTxn, whose
+		// marker keeps the epoch, and only the coordinator can tell.
+		return fmt.Errorf("a marker of producer %d came while the batch was verified; send it again: %w",
+			id, kerr.NotEnoughReplicas)
 	case s.forgottenMarkersEnd > g.endOffset:
 		return fmt.Errorf("a marker of producer %d may have been forgotten; send the batch again: %w",
 			id, kerr.NotEnoughReplicas)
@@ -117,7 +128,9 @@ func (s *State) CheckMarker(m batch.Marker, version int8) error {
 }
 
 func (s *State) applyTransactional(b batch.Batch, nowMs int64) (aborted Aborted, ok bool) {
-	e := s.touch(b.ProducerID(), b.ProducerEpoch(), nowMs)
+	e := s.byID[b.ProducerID()]
+	openInEarlier := e.isOpen() && e.epoch < b.ProducerEpoch()
+	e = s.touch(b.ProducerID(), b.ProducerEpoch(), nowMs)
 	if e.txn == nil {
 		e.txn = &transactor{FirstOffset: none, MarkerOffset: none, CoordinatorEpoch: none}
 	}
@@ -135,7 +148,7 @@ func (s *State) applyTransactional(b batch.Batch, nowMs int64) (aborted Aborted,
 	if !isMarker {
 		return Aborted{}, false
 	}
-	e.txn.MarkerOffset, e.txn.CoordinatorEpoch = b.LastOffset(), m.CoordinatorEpoch
+	e.txn.MarkerOffset, e.txn.CoordinatorEpoch, e.endedEarlier = b.LastOffset(), m.CoordinatorEpoch, openInEarlier
 	if !e.isOpen() {
 		return Aborted{}, false
 	}

@@ -25,7 +25,8 @@ type TransactionalLog interface {
 // the log already has that transaction open, it first calls verify to ask the transaction's coordinator. Exactly one of
 // operation and refuse runs, maybe later and on another goroutine.
 func (r *Runtime[M]) DoInTransaction(
-	partition int32, claim producer.Claim, verify func(done func(error)), operation func(M), refuse func(error),
+	partition int32, claim producer.Claim, verify func(g producer.Guard, done func(error)),
+	operation func(M), refuse func(error),
 ) {
 	s := r.shard(partition)
 	if s == nil {
@@ -45,7 +46,7 @@ func (r *Runtime[M]) DoInTransaction(
 		proceed(producerError(err))
 		return
 	}
-	verify(proceed)
+	verify(guard, proceed)
 }
 
 // runVerified relies on markers needing the lock too, so that Admit's answer still holds at the append.

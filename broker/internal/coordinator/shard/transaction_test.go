@@ -53,7 +53,7 @@ func TestATransactionalOperationRunsOnlyOnAWordThatNoMarkerHasOvertaken(t *testi
 		withGuards(t, func(r rig, _ *fakeLog) {
 			var answer func(error)
 			var got []error
-			r.DoInTransaction(0, producer.Claim{}, func(done func(error)) { answer = done },
+			r.DoInTransaction(0, producer.Claim{}, func(_ producer.Guard, done func(error)) { answer = done },
 				func(*journal) { got = append(got, nil) }, func(err error) { got = append(got, err) })
 			if c.marker {
 				r.Complete(0, batch.Marker{}, 0, func(error) {})

@@ -326,3 +326,38 @@ func TestTheFirstSearchForACoordinatorCreatesItsTopic(t *testing.T) {
 		return st.Ask[*kmsg.InitProducerIDResponse](b.Conn, new(rig).initRequest("id", 1000)).ErrorCode == 0
 	})
 }
+
+// The marker stands for a successor that has aborted the transaction, and of which these brokers have not heard.
+func TestAReplacedCoordinatorCannotVouchForABatchBehindItsSuccessorsMarker(t *testing.T) {
+	r := start(t, nil)
+	r.brokers[0].CreateTopic(metadata.OffsetsTopic, nil, []int32{1})
+	p := r.producer("id", 600_000)
+	r.wantCode("add", p.add(3, "t", 0, 1)[0], nil)
+	r.wantCode("add offsets", st.Ask[*kmsg.AddOffsetsToTxnResponse](p.conns[0], &kmsg.AddOffsetsToTxnRequest{
+		TransactionalID: "id", ProducerID: p.id, Group: "g",
+	}).ErrorCode, nil)
+	abort := func(topic string, partition int32) {
+		st.Eventually(t, "the marker is written", func() bool {
+			return st.Ask[*kmsg.WriteTxnMarkersResponse](p.conns[partition], &kmsg.WriteTxnMarkersRequest{
+				Version: 2, Markers: []kmsg.WriteTxnMarkersRequestMarker{{
+					ProducerID: p.id, CoordinatorEpoch: 1,
+					Topics: []kmsg.WriteTxnMarkersRequestMarkerTopic{{Topic: topic, Partitions: []int32{partition}}},
+				}},
+			}).Markers[0].Topics[0].Partitions[0].ErrorCode == 0
+		})
+	}
+	for partition := range int32(2) {
+		abort("t", partition)
+		r.wantCode("a late batch", p.produce(11, partition), kerr.NotEnoughReplicas)
+		if got := r.fetch(partition); got.LastStableOffset != got.HighWatermark {
+			t.Errorf("partition %d has a transaction that nobody will end", partition)
+		}
+	}
+	abort(metadata.OffsetsTopic, 0)
+	r.wantCode("late offsets", st.Ask[*kmsg.TxnOffsetCommitResponse](p.conns[0], &kmsg.TxnOffsetCommitRequest{
+		Version: 4, TransactionalID: "id", ProducerID: p.id, Group: "g", Generation: -1,
+		Topics: []kmsg.TxnOffsetCommitRequestTopic{
+			{Topic: "t", Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{{Offset: 1}}},
+		},
+	}).Topics[0].Partitions[0].ErrorCode, kerr.CoordinatorNotAvailable)
+}
