@@ -180,6 +180,8 @@ func (r *brokerRun) produceInTransaction(in *write, reply func(error)) {
 		reply(err)
 	case guard == kproducer.NoGuard:
 		r.produce(in, guard, reply)
+	case r.knowsReplacedCoordinator(t.teller.home, guard):
+		reply(kerr.CoordinatorNotAvailable)
 	default:
 		verify := func(at *brokerRun, reply func(error)) { at.vouch(t, in.h, reply) }
 		w.ask(r.process, leaderIn(r.set.Image(), stateTopic, t.teller.home), verify, func(err error) {
@@ -190,6 +192,11 @@ func (r *brokerRun) produceInTransaction(in *write, reply func(error)) {
 			w.after(w.ambushVerification(), r.process, func() { r.produce(in, guard, reply) })
 		})
 	}
+}
+
+func (r *brokerRun) knowsReplacedCoordinator(home int32, guard kproducer.Guard) bool {
+	topic := r.set.Image().TopicByName(stateTopic)
+	return topic != nil && topic.Partition(home).LeaderEpoch < guard.CoordinatorEpoch
 }
 
 // marking stands in for the sender of a decision's markers.
