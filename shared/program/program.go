@@ -21,6 +21,7 @@ import (
 
 	"github.com/klamm-mq/klamm/shared/authn"
 	"github.com/klamm-mq/klamm/shared/config"
+	"github.com/klamm-mq/klamm/shared/processors"
 )
 
 // Role says which values of process.roles a program runs.
@@ -53,6 +54,7 @@ type Program struct {
 
 // Main runs the program until it is told to stop or fails, and returns its exit status.
 func Main(p Program) int {
+	processors.AddSpares()
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGTERM, os.Interrupt)
 	defer signal.Stop(signals)

@@ -9,7 +9,6 @@ import (
 	"context"
 	"log/slog"
 	"net/netip"
-	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -26,6 +25,7 @@ import (
 	"github.com/klamm-mq/klamm/shared/auth"
 	"github.com/klamm-mq/klamm/shared/config"
 	"github.com/klamm-mq/klamm/shared/metadata"
+	"github.com/klamm-mq/klamm/shared/processors"
 	"github.com/klamm-mq/klamm/shared/rpc"
 	"github.com/klamm-mq/klamm/shared/telemetry"
 )
@@ -92,8 +92,8 @@ func NewServer(o Options) *Server {
 	s.autoCreateWarning.Interval, s.dirMoveWarning.Interval = warningInterval, warningInterval
 	s.closing, s.cancel = context.WithCancel(context.Background())
 	s.meters = newMeters(o.Config.QuotaBurst())
-	s.longReplies = make(chan struct{}, runtime.GOMAXPROCS(0))
-	s.slowProduces = make(chan struct{}, runtime.GOMAXPROCS(0))
+	s.longReplies = make(chan struct{}, processors.Count())
+	s.slowProduces = make(chan struct{}, processors.Count())
 	leaderThrottle, _ := o.Replicas.Throttles()
 	s.fetches = fetch.NewServer(fetchSource{s}, fetch.Options{
 		MaxBytes: o.Config.FetchMaxBytes, SessionSlots: o.Config.FetchSessionCacheSlots,

@@ -12,10 +12,10 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"runtime"
 	"sync"
 	"sync/atomic"
 
+	"github.com/klamm-mq/klamm/shared/processors"
 	"github.com/klamm-mq/klamm/shared/rpc"
 )
 
@@ -30,8 +30,7 @@ type Listener struct {
 // Options configures a Server.
 type Options struct {
 	rpc.ServerOptions
-	// Loops is the number of event loops. The default leaves one processor for other goroutines, which
-	// would otherwise wait for the runtime to take one back from a loop asleep in the kernel.
+	// Loops is the number of event loops. The default leaves one core for other goroutines.
 	Loops int
 }
 
@@ -48,7 +47,7 @@ type Server struct {
 func Serve(listeners []Listener, t *rpc.Table, o Options) (*Server, error) {
 	s := &Server{hub: rpc.NewHub(t, o.ServerOptions)}
 	logger := cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
-	for range cmp.Or(max(o.Loops, 0), min(max(runtime.GOMAXPROCS(0)-1, 1), maxDefaultLoops)) {
+	for range cmp.Or(max(o.Loops, 0), min(max(processors.Count()-1, 1), maxDefaultLoops)) {
 		l, err := startLoop(logger)
 		if err != nil {
 			s.Close()
