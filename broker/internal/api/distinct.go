@@ -8,8 +8,10 @@ func distinct[T, P any, K comparable](topics []T, split func(*T) (K, *[]P), inde
 		_, partitions := split(&topics[i])
 		count += len(*partitions)
 	}
-	if len(topics) == 1 && count == 1 {
-		return topics
+	if len(topics) == 1 && count > 0 {
+		if _, partitions := split(&topics[0]); plainlyDistinct(*partitions, index) {
+			return topics
+		}
 	}
 	type place struct {
 		topic     int
@@ -35,4 +37,17 @@ func distinct[T, P any, K comparable](topics []T, split func(*T) (K, *[]P), inde
 		}
 	}
 	return out
+}
+
+// plainlyDistinct spares the usual request its maps. It may miss that partitions with high numbers are distinct.
+func plainlyDistinct[P any](partitions []P, index func(*P) int32) bool {
+	var seen [256]bool
+	for i := range partitions {
+		low := uint8(index(&partitions[i]))
+		if seen[low] {
+			return false
+		}
+		seen[low] = true
+	}
+	return true
 }

@@ -33,6 +33,9 @@ type production struct {
 	call   *rpc.Call
 	conn   *producerConn
 	resp   kmsg.ProduceResponse
+	// Room in resp for a request with one topic, and for one with one partition.
+	topic     [1]kmsg.ProduceResponseTopic
+	partition [1]kmsg.ProduceResponseTopicPartition
 
 	// The next partition to append, and the last error.
 	topicIndex, partitionIndex int
@@ -61,17 +64,26 @@ func (s *Server) produce(call *rpc.Call, req *kmsg.ProduceRequest) {
 	p := &production{server: s, call: call, conn: conn}
 	p.open.Store(1)
 	p.resp.Version = req.Version
-	p.resp.Topics = make([]kmsg.ProduceResponseTopic, len(req.Topics))
-	for t, in := range req.Topics {
-		p.resp.Topics[t] = kmsg.ProduceResponseTopic{
-			Topic: in.Topic, TopicID: in.TopicID,
-			Partitions: make([]kmsg.ProduceResponseTopicPartition, len(in.Partitions)),
-		}
-	}
+	p.layOut(req.Topics)
 	if req.TransactionID != nil {
 		p.verify(req)
 	} else {
 		p.start(req)
+	}
+}
+
+// layOut gives the reply a place for each partition, with two allocations at most.
+func (p *production) layOut(topics []kmsg.ProduceRequestTopic) {
+	count := 0
+	for t := range topics {
+		count += len(topics[t].Partitions)
+	}
+	partitions := slices.Grow(p.partition[:0], count)[:count]
+	p.resp.Topics = slices.Grow(p.topic[:0], len(topics))[:len(topics)]
+	for t := range topics {
+		in, out := &topics[t], &p.resp.Topics[t]
+		out.Topic, out.TopicID = in.Topic, in.TopicID
+		out.Partitions, partitions = slices.Clip(partitions[:len(in.Partitions)]), partitions[len(in.Partitions):]
 	}
 }
 

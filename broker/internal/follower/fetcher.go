@@ -22,6 +22,8 @@ const (
 	diskPoll = 10 * time.Millisecond
 	// flushPatience is how long one partition's sync may hold up the fetches of the others.
 	flushPatience = 20 * time.Millisecond
+	// contextLife is how long exchanges begin under one context, since making one for each is dear.
+	contextLife = 100 * time.Millisecond
 )
 
 // fetcher copies from one leader.
@@ -37,6 +39,8 @@ type fetcher struct {
 	// The rest belongs to the fetcher's goroutine.
 	client  *rpc.Client
 	session session
+	request kmsg.FetchRequest // the last one, whose lists the next reuses
+	named   int               // its partitions, at most
 	copies  map[metadata.PartitionID]*copying
 	// pending are the copies that the next request must look at: those that moved, failed or are new,
 	// and those that are throttled or about to move their start.
@@ -91,9 +95,12 @@ func (f *fetcher) Wake() {
 func (f *fetcher) run(closing context.Context) {
 	defer f.disconnect()
 	for closing.Err() == nil {
-		ctx, cancel := context.WithTimeout(closing, f.opts.MaxWait+replyTimeout)
+		ctx, cancel := context.WithTimeout(closing, contextLife+f.opts.MaxWait+replyTimeout)
 		f.takeAdded(cancel)
-		pause := f.step(ctx)
+		var pause time.Duration
+		for began := time.Now(); pause == 0 && ctx.Err() == nil && time.Since(began) < contextLife; {
+			pause = f.step(ctx)
+		}
 		cancel()
 		if pause > 0 {
 			select {

@@ -17,6 +17,9 @@ import (
 	"github.com/klamm-mq/klamm/shared/wire"
 )
 
+// maxReusedPartitions keeps a request that named every partition from holding on to its memory.
+const maxReusedPartitions = 64
+
 // session is the follower's side of a fetch session. A request names only the partitions whose
 // position changed.
 type session struct {
@@ -111,7 +114,13 @@ func (f *fetcher) nextRequest(now time.Time) (*kmsg.FetchRequest, time.Duration)
 		return nil, r.untilRetry
 	}
 
-	req := kmsg.NewPtrFetchRequest()
+	req := &f.request
+	topics := req.Topics[:0]
+	if f.named > maxReusedPartitions {
+		topics = nil
+	}
+	*req, f.named = kmsg.FetchRequest{Topics: topics}, len(f.session.moved)
+	req.Default()
 	req.ReplicaState.ID, req.ReplicaState.Epoch = f.opts.NodeID, f.opts.Image().Broker(f.opts.NodeID).Epoch
 	req.MaxWaitMillis = int32(min(f.opts.MaxWait, r.untilRetry).Milliseconds() + 1)
 	req.MinBytes, req.MaxBytes = 1, int32(f.opts.ResponseMaxBytes)
@@ -150,7 +159,8 @@ func (s *session) fill(req *kmsg.FetchRequest) {
 			continue
 		}
 		if n := len(req.Topics); n == 0 || req.Topics[n-1].TopicID != c.id.TopicID {
-			req.Topics = append(req.Topics, kmsg.FetchRequestTopic{TopicID: c.id.TopicID})
+			req.Topics = slices.Grow(req.Topics, 1)[:n+1]
+			req.Topics[n].TopicID, req.Topics[n].Partitions = c.id.TopicID, req.Topics[n].Partitions[:0]
 		}
 		p := kmsg.NewFetchRequestTopicPartition()
 		p.Partition, p.PartitionMaxBytes, p.FetchOffset = c.id.Index, int32(c.maxBytes), c.position.Offset
