@@ -33,7 +33,8 @@ func parsePrincipalRules(text string) (principalRules, error) {
 	for text = strings.TrimSpace(text); text != ""; {
 		match := ruleSyntax.FindStringSubmatch(text)
 		if match == nil {
-			return nil, fmt.Errorf("cannot read %q; write RULE:pattern/replacement/ with an optional L or U, or DEFAULT", text)
+			return nil, fmt.Errorf(
+				"cannot read %q; write RULE:pattern/replacement/ with an optional L or U, or DEFAULT", text)
 		}
 		text = text[len(match[0]):]
 		if strings.HasPrefix(match[0], "DEFAULT") {

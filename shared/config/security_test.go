@@ -132,7 +132,8 @@ func TestMistakesInSecurityAreNamedWithoutSecrets(t *testing.T) {
 }
 
 func TestTheInterBrokerProtocolChoosesTheListenerOfItsName(t *testing.T) {
-	c := mustConfig(t, "listeners=PLAINTEXT://a:1,SSL://a:2 security.inter.broker.protocol=ssl ssl.keystore.location=/k")
+	c := mustConfig(t, "listeners=PLAINTEXT://a:1,SSL://a:2 security.inter.broker.protocol=ssl "+
+		"ssl.keystore.location=/k")
 	wantEqual(t, "listener", c.InterBrokerListener, "SSL")
 	if c.ToBrokers.TLS == nil || !strings.Contains(notices(c), "open to anyone") {
 		t.Errorf("dials with %+v, and logged %s", c.ToBrokers, notices(c))
