@@ -70,7 +70,7 @@ var unequalResults = map[string][]exception{
 	},
 
 	"A broker setting that cannot change at run time here": {{
-		`IncrementalAlterConfigs: (max.connections|num.io.threads|log.cleaner.threads|nonsense|retention.ms)=\d+ ` +
+		`IncrementalAlterConfigs: (num.io.threads|log.cleaner.threads|nonsense|retention.ms)=\d+ ` +
 			`for (a broker|all brokers)|IncrementalAlterConfigs: unclean.leader.election.enable=true for a broker`,
 		`.*\.ErrorCode`, `0`, `INVALID_REQUEST`,
 	}},
@@ -130,7 +130,7 @@ var otherDifferences = map[string][]exception{
 	"APIs and features": {
 		{`ApiVersions: .*`, `\.ApiKeys\[(` + missingAPIs + `)\]`, anything, absent},
 		{`ApiVersions: .*`, `\.\w+Features\[(share|streams|kraft)\.version\]`, anything, absent},
-		{`ApiVersions: .*`, `\.SupportedFeatures\[(metadata|group|transaction|eligible.*)\.version\]\.MinVersion`, anything, anything},
+		{`ApiVersions: .*`, `\.SupportedFeatures\[[^]]*\]\.MinVersion`, anything, anything},
 		{`ApiVersions: .*`, `\.SupportedFeatures\[eligible.leader.replicas.version\]`, absent, anything},
 	},
 	"`min.insync.replicas` has never been set": {

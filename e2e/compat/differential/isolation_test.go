@@ -33,7 +33,7 @@ var _ = define(kmsg.Produce, "a transaction in every state", func(s *session) {
 		s.ask(state+", a new partition", s.send(p, t, 2, 0))
 	})
 	s.ask("the producers", describeProducers(t, 0, 2))
-}).since(3)
+}).since(10) // It is slow, and transactions mean the same in all versions up to that.
 
 var _ = define(kmsg.Produce, "sequences in transactions", func(s *session) {
 	t := s.topic("t", triple)
@@ -84,7 +84,8 @@ var _ = define(kmsg.Produce, "a transaction in wrong places", func(s *session) {
 	s.ask("too few in sync", s.send(p, t, degraded, 0))
 	s.ask("an unknown partition", s.send(p, t, noSuchPartition, 0))
 	s.ask("an unknown topic", s.send(p, s.unknownTopic(), 0, 0))
-	if p.protocol == classic { // Otherwise Kafka would add it, and later write a marker among its coordinator's records.
+	// Under version 2 Kafka would add it, and later write a marker among its coordinator's records.
+	if p.protocol == classic {
 		s.ask("the transaction topic", s.send(p, s.find(txnTopic), 0, 0))
 	}
 	s.ask("no producer id", s.send(producer{name: p.name, id: -1, epoch: -1}, s.topic("nobody", single), 0, -1))

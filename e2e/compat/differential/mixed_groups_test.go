@@ -99,7 +99,9 @@ func (m member) owning(t topic, partitions ...int32) func(*joinRequest) {
 	return func(r *joinRequest) {
 		subscription := kmsg.ConsumerMemberMetadata{Version: 3, Topics: m.topics, Generation: m.generation}
 		if len(partitions) > 0 {
-			subscription.OwnedPartitions = []kmsg.ConsumerMemberMetadataOwnedPartition{{Topic: t.name, Partitions: partitions}}
+			subscription.OwnedPartitions = []kmsg.ConsumerMemberMetadataOwnedPartition{
+				{Topic: t.name, Partitions: partitions},
+			}
 		}
 		r.Protocols = []kmsg.JoinGroupRequestProtocol{{Name: "range", Metadata: subscription.AppendTo(nil)}}
 	}
