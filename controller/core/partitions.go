@@ -64,17 +64,8 @@ func (c *Core) steady(s *scan) func(id int32) bool {
 }
 
 func (c *Core) logElections(elections []decide.Election) {
-	var clean, unclean, leaderless []decide.Election
-	for _, e := range elections {
-		switch {
-		case e.Leader == metadata.NoLeader:
-			leaderless = append(leaderless, e)
-		case e.From == decide.FromUnclean:
-			unclean = append(unclean, e)
-		default:
-			clean = append(clean, e)
-		}
-	}
+	leaderless, elected := split(elections, func(e decide.Election) bool { return e.Leader == metadata.NoLeader })
+	unclean, clean := split(elected, func(e decide.Election) bool { return e.From == decide.FromUnclean })
 	c.elections += int64(len(clean) + len(unclean))
 	c.uncleanElections += int64(len(unclean))
 	c.logLeaders(slog.LevelInfo, "elected a partition leader", clean)
@@ -84,6 +75,18 @@ func (c *Core) logElections(elections []decide.Election) {
 		level = slog.LevelInfo // every stop of a whole cluster does this; logLeaderless warns if it lasts
 	}
 	c.logWaitingPartitions(level, groupElections(leaderless, waitingFor))
+}
+
+// split copies nothing when all the elections are alike, as a broker's thousands usually are.
+func split(elections []decide.Election, test func(decide.Election) bool) (passed, failed []decide.Election) {
+	fails := func(e decide.Election) bool { return !test(e) }
+	switch {
+	case !slices.ContainsFunc(elections, test):
+		return nil, elections
+	case !slices.ContainsFunc(elections, fails):
+		return elections, nil
+	}
+	return slices.DeleteFunc(slices.Clone(elections), fails), slices.DeleteFunc(slices.Clone(elections), test)
 }
 
 func (c *Core) logLeaders(level slog.Level, message string, elections []decide.Election) {

@@ -106,3 +106,14 @@ func TestLogsThatOnlyWaitAreVisitedInTurnAndAllGetSynced(t *testing.T) {
 		}
 	}
 }
+
+func TestRecordsThatMayHaveBeenEvictedAreNotHot(t *testing.T) {
+	m := newMachine(t).start()
+	l := m.open(events, log.Config{})
+	m.must(l.AppendReplicated(sampleBatch(0), m.now))
+	for _, age := range []time.Duration{0, time.Second, 3 * time.Second} {
+		if m.store.Maintain(m.now.Add(age)); l.Hot(0) != (age <= time.Second) {
+			t.Errorf("after %v the batch is hot: %t", age, l.Hot(0))
+		}
+	}
+}

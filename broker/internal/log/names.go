@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strconv"
+	"strings"
 
 	"github.com/klamm-mq/klamm/shared/wire"
 )
@@ -40,8 +41,9 @@ const (
 	damagedSuffix   = ".damaged"
 )
 
+const maxTopicBytes = 249
+
 var (
-	folderPattern   = regexp.MustCompile(`^([a-zA-Z0-9._-]{1,249})-(0|[1-9][0-9]*)$`)
 	deletedPattern  = regexp.MustCompile(`^[0-9a-f]{32}\.[0-9]+\.[0-9]+` + deletedSuffix + `$`)
 	numberedPattern = regexp.MustCompile(`^([0-9]{20})(\.[a-z]+)$`)
 	stagedPattern   = regexp.MustCompile(`^([0-9]{20}\.[a-z]+)\.([1-9][0-9]*)\` + stagedSuffix + `$`)
@@ -66,12 +68,21 @@ func compareIDs(a, b ID) int {
 
 // parseFolder is the inverse of ID.String, so it leaves TopicID zero.
 func parseFolder(name string) (ID, bool) {
-	match := folderPattern.FindStringSubmatch(name)
-	if match == nil || match[1] == controllerTopic {
+	dash := strings.LastIndexByte(name, '-')
+	if dash < 1 || dash > maxTopicBytes {
 		return ID{}, false
 	}
-	partition, err := strconv.ParseInt(match[2], 10, 32)
-	return ID{Topic: match[1], Partition: int32(partition)}, err == nil
+	topic, digits := name[:dash], name[dash+1:]
+	partition, err := strconv.ParseUint(digits, 10, 31)
+	if err != nil || digits[0] == '0' && len(digits) > 1 || topic == controllerTopic ||
+		strings.ContainsFunc(topic, illegalInTopic) {
+		return ID{}, false
+	}
+	return ID{Topic: topic, Partition: int32(partition)}, true
+}
+
+func illegalInTopic(c rune) bool {
+	return (c < 'a' || c > 'z') && (c < 'A' || c > 'Z') && (c < '0' || c > '9') && c != '.' && c != '_' && c != '-'
 }
 
 // parseNumbered splits the name of a file that is named for an offset.

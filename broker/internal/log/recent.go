@@ -4,9 +4,12 @@ import "sort"
 
 const (
 	maxRecentBatches = 1024
-	// A batch counts as cached until it is this old, or the store has appended this much after it.
-	hotMs    = 30_000
+	// A batch counts as cached until it is this old, or the store has appended this much after it. Once its pages
+	// are written back they can be evicted at any time, and a wrong guess has an event loop wait for the disk.
+	hotMs    = 2000
 	hotBytes = 256 << 20
+	// recentMs is how long the list outlasts a log's last append.
+	recentMs = 30_000
 )
 
 // recentBatch is where and when a batch was appended.
@@ -34,8 +37,8 @@ func (r recentBatches) holding(offset int64) int {
 	return sort.Search(len(r), func(i int) bool { return r[i].offset > offset }) - 1
 }
 
-func (l *Log) cachedLocked(b recentBatch) bool {
-	return max(l.nowMs, l.store.nowMs.Load())-b.atMs <= hotMs && l.store.appendedBytes.Load()-b.mark <= hotBytes
+func (l *Log) freshLocked(b recentBatch, maxAgeMs int64) bool {
+	return max(l.nowMs, l.store.nowMs.Load())-b.atMs <= maxAgeMs && l.store.appendedBytes.Load()-b.mark <= hotBytes
 }
 
 // Hot reports whether a Read at offset, and sending its Range, will not wait for the disk.
@@ -46,12 +49,12 @@ func (l *Log) Hot(offset int64) bool {
 		return true
 	}
 	i := l.recent.holding(offset)
-	return i >= 0 && l.cachedLocked(l.recent[i])
+	return i >= 0 && l.freshLocked(l.recent[i], hotMs)
 }
 
-// coolLocked frees the list once even its newest batch is no longer hot.
+// coolLocked frees the list once even its newest batch is old.
 func (l *Log) coolLocked() {
-	if n := len(l.recent); n == 0 || !l.cachedLocked(l.recent[n-1]) {
+	if n := len(l.recent); n == 0 || !l.freshLocked(l.recent[n-1], recentMs) {
 		l.recent = nil
 	}
 }

@@ -107,10 +107,15 @@ func (s *Set) Throttles() (leader, follower *replication.Throttle) {
 
 // Partitions lists the local replicas that are online, in a fixed order.
 func (s *Set) Partitions() []*partition.Partition {
+	return s.PartitionsWhere(func(*partition.Partition) bool { return true })
+}
+
+// PartitionsWhere is much cheaper than Partitions when it keeps few, since the order is most of the cost.
+func (s *Set) PartitionsWhere(keep func(*partition.Partition) bool) []*partition.Partition {
 	s.mu.RLock()
 	list := online(s.local)
 	s.mu.RUnlock()
-	return inOrder(list)
+	return inOrder(slices.DeleteFunc(list, func(p *partition.Partition) bool { return !keep(p) }))
 }
 
 // BrokerEpoch implements replication.Brokers.

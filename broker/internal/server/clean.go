@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/klamm-mq/klamm/broker/internal/cleaner"
+	"github.com/klamm-mq/klamm/broker/internal/partition"
 	"github.com/klamm-mq/klamm/shared/config"
 )
 
@@ -32,8 +33,9 @@ func (s *Server) clean(ctx context.Context) {
 	options := cleaner.Options{Now: time.Now, Pace: pace, Logger: s.logger, Stats: &s.cleaning}
 	rand.Read(options.Secret[:])
 	c := cleaner.New(options)
+	compacted := func(p *partition.Partition) bool { return p.Config().Compact }
 	for s.awaitCleanerBackoff(ctx) {
-		for c.Round(ctx, cleaner.Targets(s.replicas.Partitions()), s.replicas.Config().CleanerBufferBytes) {
+		for c.Round(ctx, cleaner.Targets(s.replicas.PartitionsWhere(compacted)), s.replicas.Config().CleanerBufferBytes) {
 			if !sleep(ctx, minCleanerBackoff) {
 				return
 			}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/klamm-mq/klamm/broker/internal/partition"
 	"github.com/klamm-mq/klamm/shared/metadata"
 )
 
@@ -32,12 +33,9 @@ func (s *Server) checkReady() error {
 }
 
 // countCatchingUp leaves out the replicas that have no leader to copy from, and those that a reassignment adds.
-func (s *Server) countCatchingUp() (behind int) {
-	for _, p := range s.replicas.Partitions() {
+func (s *Server) countCatchingUp() int {
+	return len(s.replicas.PartitionsWhere(func(p *partition.Partition) bool {
 		state, id := p.State(), s.config.NodeID
-		if state.Leader != metadata.NoLeader && !slices.Contains(state.ISR, id) && !slices.Contains(state.Adding, id) {
-			behind++
-		}
-	}
-	return behind
+		return state.Leader != metadata.NoLeader && !slices.Contains(state.ISR, id) && !slices.Contains(state.Adding, id)
+	}))
 }
