@@ -131,7 +131,7 @@ var otherDifferences = map[string][]exception{
 		{`ApiVersions: .*`, `\.ApiKeys\[(` + missingAPIs + `)\]`, anything, absent},
 		{`ApiVersions: .*`, `\.\w+Features\[(share|streams|kraft)\.version\]`, anything, absent},
 		{`ApiVersions: .*`, `\.SupportedFeatures\[[^]]*\]\.MinVersion`, anything, anything},
-		{`ApiVersions: .*`, `\.SupportedFeatures\[eligible.leader.replicas.version\]`, absent, anything},
+		{`ApiVersions: .*`, `\.SupportedFeatures\[(eligible.*|group|transaction)\.version\]`, absent, anything},
 	},
 	"`min.insync.replicas` has never been set": {
 		{anything, config + `\[min.insync.replicas\]\.(Source|ConfigSynonyms.*)`, anything, anything},

@@ -90,7 +90,9 @@ var _ = define(kmsg.Produce, "a transaction in wrong places", func(s *session) {
 	}
 	s.ask("no producer id", s.send(producer{name: p.name, id: -1, epoch: -1}, s.topic("nobody", single), 0, -1))
 	both := func(second *kmsg.ProduceRequest) *kmsg.ProduceRequest {
-		return with(s.send(p, t, leading, 0), func(r *kmsg.ProduceRequest) { r.Topics = append(r.Topics, second.Topics...) })
+		return with(s.send(p, t, leading, 0), func(r *kmsg.ProduceRequest) {
+			r.Topics = append(r.Topics, second.Topics...)
+		})
 	}
 	plain := s.topic("plain", single)
 	s.ask("two producers in one request", both(s.send(other, plain, 0, 0)))

@@ -97,7 +97,7 @@ var hashOrdered = []string{
 	"DescribeProducersResponseTopicPartition.ActiveProducers", "ListTransactionsResponse.TransactionStates",
 	"DescribeTransactionsResponseTransactionState.Topics", "ConsumerGroupHeartbeatResponseAssignment.Topics",
 	"ConsumerGroupDescribeResponseGroup.Members",
-	"ConsumerGroupDescribeResponse.Groups", "Assignment.TopicPartitions",
+	"ConsumerGroupDescribeResponse.Groups", "ApiVersionsResponse.SupportedFeatures", "Assignment.TopicPartitions",
 }
 
 // hashOrderedWithoutNames are such lists whose elements have no identifier. They are sorted.
