@@ -2,6 +2,7 @@ package compat
 
 import (
 	"maps"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -72,6 +73,7 @@ func TestFranzGoPassesItsOwnIntegrationTests(t *testing.T) {
 		"-test.run=^("+strings.Join(franzTests, "|")+")$")
 	cmd.Env = []string{
 		"KGO_SEEDS=" + f.bootstrap(), "KGO_TEST_RF=3", "KGO_TEST_RECORDS=5000", "KGO_LOG_LEVEL=none",
+		"KGO_TEST_CHAOS=" + os.Getenv("KGO_TEST_CHAOS"), // 1 has the clients break their own connections
 	}
 	stdout, stderr, status := f.attempt(cmd)
 	if status != 0 {

@@ -10,6 +10,7 @@ import (
 	"crypto/rand"
 	"log/slog"
 	"math"
+	"sync"
 	"sync/atomic"
 	"time"
 	"unicode/utf16"
@@ -50,6 +51,7 @@ type Coordinator struct {
 	topicsVersion atomic.Int64
 	limitWarning  rate.Sometimes
 	lookups       chan struct{} // holds a token for each under way
+	matching      sync.Map      // has a lookupKey for each too
 	closed        atomic.Bool
 }
 

@@ -51,15 +51,24 @@ func regexSize(re *syntax.Regexp) int {
 	return size * max(1, re.Min, re.Max)
 }
 
+type lookupKey struct{ group, regex string }
+
 // Resolve answers, on a goroutine, the Lookup that a heartbeat returned. Only visible topics count.
 func (c *Coordinator) Resolve(lookup group.Lookup, visible func(topic string) bool) {
+	// A group asks again while it has no answer, so one slow expression would otherwise take all the room.
+	key := lookupKey{lookup.Group, lookup.Regex}
+	if _, underWay := c.matching.LoadOrStore(key, nil); underWay {
+		return
+	}
 	select {
 	case c.lookups <- struct{}{}:
 	default:
+		c.matching.Delete(key)
 		return
 	}
 	go func() {
 		defer func() { <-c.lookups }()
+		defer c.matching.Delete(key)
 		if topics, ok := c.match(lookup.Regex, visible); ok {
 			_ = c.do(lookup.Group, func(s *group.State) { s.Resolve(lookup, topics) }) // else it is asked for again
 		}

@@ -212,7 +212,8 @@ func reported(req *Beat) []assign.Partition {
 // one that waits for partitions, and for all while the group has just changed, since changes come in bursts.
 func (s *State) interval(c *consumerGroup, m *consumerMember) time.Duration {
 	usual := s.config.Consumer.HeartbeatInterval
-	if m.progress == unreleased || c.epoch > c.targetEpoch || s.now.Before(c.changedAt.Add(usual)) {
+	waits := m.progress == unreleased || m.regex != "" && !c.regexes[m.regex].resolved
+	if waits || c.epoch > c.targetEpoch || s.now.Before(c.changedAt.Add(usual)) {
 		return min(usual, max(hurriedInterval, time.Duration(len(c.members))*time.Millisecond))
 	}
 	return usual

@@ -34,15 +34,18 @@ func (s *State) enrol(g *group, id string, p profile, succeed bool) (m *consumer
 	return m, newNames || newRegex
 }
 
-// rename hands a static member's place to its successor.
+// rename hands a static member's place to its successor. The new target is written first, so that a log that ends
+// before the new profile shows that a share has lost its member.
 func (s *State) rename(g *group, m *consumerMember, id string) {
-	s.eraseMember(g.id, m.id)
+	if id != m.id {
+		s.write(consumerKey(targetRecord, g.id, id), targetValue(m.target))
+		s.eraseMember(g.id, m.id)
+		delete(g.consumers.members, m.id)
+		m.id, g.consumers.members[id] = id, m
+	}
 	s.cancel(&m.deadline)
-	delete(g.consumers.members, m.id)
-	m.id, g.consumers.members[id] = id, m
 	h := m.holding
 	h.epoch, h.previousEpoch = joinEpoch, joinEpoch
-	s.write(consumerKey(targetRecord, g.id, id), targetValue(m.target))
 	s.storeHolding(g, m, h)
 }
 

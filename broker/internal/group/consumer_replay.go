@@ -164,6 +164,8 @@ func (s *State) restoreConsumers(g *group, records replayedGroup) {
 		for _, key := range keys {
 			if key.recordType == profileRecord {
 				s.restoreConsumer(g, key.name, records)
+			} else if r := g.consumers.regexes[key.name]; r != nil && key.recordType == regexRecord {
+				s.setMatches(g.consumers, r, records[key].topics) // its users' records sort before it
 			}
 		}
 	}
@@ -173,9 +175,11 @@ func (s *State) restoreConsumers(g *group, records replayedGroup) {
 			if c == nil {
 				s.write(consumerKey(key.recordType, g.id), nil)
 			}
-		case c != nil && key.recordType == regexRecord && c.regexes[key.name] != nil:
-			s.setMatches(c, c.regexes[key.name], records[key].topics)
+		case c != nil && key.recordType == regexRecord && c.regexes[key.name] != nil: // in use
 		case c == nil || key.recordType == regexRecord || c.members[key.name] == nil:
+			if c != nil && key.recordType == targetRecord {
+				s.raiseEpoch(g, Rebalance{Cause: "a member left", Member: key.name}) // to hand out its share
+			}
 			s.write(consumerKey(key.recordType, g.id, key.name), nil)
 		}
 	}

@@ -84,6 +84,9 @@ func (s *State) planUpgrade(g *group, instanceID *string) ([]*mover, error) {
 		return nil, impossible("group.consumer.migration.policy does not allow it")
 	case g.protocolType != consumerProtocolType:
 		return nil, impossible("its members are not consumers")
+	case g.stored != nil && slices.ContainsFunc(g.stored.Members, hasAssignorData):
+		// The stored generation tells, because members have no assignment while their leader makes the next.
+		return nil, impossible("its assignor hands out data of its own")
 	case len(g.members) > config.MaxSize:
 		return nil, impossible("it is larger than group.consumer.max.size")
 	}
@@ -104,8 +107,6 @@ func (s *State) planUpgrade(g *group, instanceID *string) ([]*mover, error) {
 		}
 		if err != nil {
 			return nil, impossible("a subscription or an assignment is malformed")
-		} else if len(assignment.UserData) > 0 {
-			return nil, impossible("its assignor hands out data of its own")
 		}
 		next := &mover{id: m.id, profile: classicProfile(m, m.protocols, &subscription), subscription: subscription}
 		next.holding = holding{
@@ -123,6 +124,11 @@ func (s *State) planUpgrade(g *group, instanceID *string) ([]*mover, error) {
 		}
 	}
 	return movers, nil
+}
+
+func hasAssignorData(m kmsg.GroupMetadataValueMember) bool {
+	var assignment kmsg.ConsumerMemberAssignment
+	return assignment.ReadFrom(m.Assignment) == nil && len(assignment.UserData) > 0
 }
 
 // claimOwned protects what cooperative members still read although no assignment lists it: everything while the
@@ -199,6 +205,9 @@ const causeDowngrade = "the group moved to the classic protocol"
 
 // eraseConsumers turns a consumer group without members into a classic one, which keeps its offsets.
 func (s *State) eraseConsumers(g *group) {
+	if g.stored == nil && g.hasOffsets() {
+		s.store(g, g.record()) // or retention would count from each commit, as if there had never been members
+	}
 	s.eraseEpochs(g.id)
 	g.consumers, g.logged = nil, g.stored != nil || g.hasOffsets()
 }
