@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -48,6 +49,8 @@ func newBuilder(settings, origins map[string]string) *builder {
 			b.setForListener(name, settings[name])
 		} else if meant := suggestBrokerKey(name); meant != "" {
 			b.fail(name, "unknown key %+q; did you mean %q?", name, meant)
+		} else if strings.IndexAny(name, `"'`) == 0 { // It may be a password that has come loose from sasl.jaas.config.
+			b.fail(name, `a line starts with a quote, which is not a key; a line that goes on must end in \`)
 		} else if !keyPattern.MatchString(name) {
 			b.fail(name, "%+.80q is not a key; write key=value, and start a comment with #", name)
 		} else {
@@ -57,7 +60,32 @@ func newBuilder(settings, origins map[string]string) *builder {
 	return b
 }
 
+// securitySetting finds a setting that must neither get lost in another's value nor be shown as part of it.
+var securitySetting = sync.OnceValue(func() *regexp.Regexp {
+	names := []string{`authorizer\.class\.name`, `ssl\.client\.auth`}
+	for name, k := range brokerKeys {
+		if k.rule.kind == kmsg.ConfigTypePassword {
+			names = append(names, regexp.QuoteMeta(name))
+		}
+	}
+	return regexp.MustCompile(`(` + strings.Join(names, "|") + `)[\s=:]`)
+})
+
+// holdsNoSecret checks a value that errors and DescribeConfigs may show.
+func (b *builder) holdsNoSecret(name, text string) bool {
+	if swallowed := securitySetting().FindStringSubmatch(text); swallowed != nil {
+		b.fail(name, `the value of %s runs into %s; look for a stray \ at the end of a line`, name, swallowed[1])
+	} else if strings.Contains(text, "-----BEGIN ") {
+		b.fail(name, "%s has PEM text, which belongs in ssl.keystore.key, ssl.keystore.certificate.chain or "+
+			"ssl.truststore.certificates", name)
+	}
+	return b.sound(name)
+}
+
 func (b *builder) setKnown(k *key, text string) {
+	if k.rule.kind != kmsg.ConfigTypePassword && !b.holdsNoSecret(k.name, text) {
+		return
+	}
 	canonical, err := k.check(text)
 	// Free text that is not used may hold anything, and may be a password that no message should show.
 	matters := k.support == honoured && k.rule.kind != kmsg.ConfigTypePassword || err != nil && k.support != refused

@@ -42,6 +42,12 @@ func parseJAAS(text string) ([]loginModule, error) {
 			}
 			modules, entry = append(modules, m), nil
 		default:
+			if entry == nil && match[1][0] == '#' {
+				return nil, errors.New("is followed by a #, but a comment needs a line of its own")
+			}
+			if strings.IndexAny(match[1], "“”„‘’") == 0 {
+				return nil, errors.New("has a typographic quote, which would become part of a name or password")
+			}
 			entry = append(entry, match[1])
 		}
 	}
