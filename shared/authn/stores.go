@@ -41,12 +41,10 @@ func parseKeyStore(data []byte, store config.Store, keyPassword config.Secret) (
 	if err != nil {
 		return nil, err
 	}
-	signer, ok := c.key.(crypto.Signer)
-	if !ok {
+	if c.key == nil {
 		return nil, errors.New("it holds no private key; a PEM key store has the key and its certificates together")
 	}
-	public, _ := signer.Public().(interface{ Equal(crypto.PublicKey) bool }) // as all of Go's are
-	at := slices.IndexFunc(c.certificates, func(cert *x509.Certificate) bool { return public.Equal(cert.PublicKey) })
+	at := c.leafIndex()
 	if at < 0 {
 		return nil, errors.New("it holds no certificate that belongs to its private key")
 	}
@@ -97,10 +95,38 @@ func parsePKCS12Trust(data []byte, password config.Secret) (contents, error) {
 	certificates, err := pkcs12.DecodeTrustStore(data, string(password))
 	if err != nil {
 		if c, keyErr := parsePKCS12Key(data, password); keyErr == nil {
-			return c, nil
+			return contents{certificates: c.withoutIssuers()}, nil
 		}
 	}
 	return contents{certificates: certificates}, explainPKCS12(err)
+}
+
+// withoutIssuers leaves out the authorities that a key store holds only as its key's chain. Java does not trust
+// them either, and a public one vouches for anybody. One that was also imported as trusted is in the store twice.
+func (c contents) withoutIssuers() []*x509.Certificate {
+	rest := slices.Clone(c.certificates)
+	at := c.leafIndex()
+	if at < 0 {
+		return nil
+	}
+	for cert := rest[at]; !bytes.Equal(cert.RawIssuer, cert.RawSubject); rest = slices.Delete(rest, at, at+1) {
+		at = slices.IndexFunc(rest, func(r *x509.Certificate) bool { return bytes.Equal(r.RawSubject, cert.RawIssuer) })
+		if at < 0 {
+			break
+		}
+		cert = rest[at]
+	}
+	return rest
+}
+
+// leafIndex finds the certificate that belongs to the key, or returns -1.
+func (c contents) leafIndex() int {
+	signer, ok := c.key.(crypto.Signer)
+	if !ok {
+		return -1
+	}
+	public, _ := signer.Public().(interface{ Equal(crypto.PublicKey) bool }) // as all of Go's are
+	return slices.IndexFunc(c.certificates, func(cert *x509.Certificate) bool { return public.Equal(cert.PublicKey) })
 }
 
 func explainPKCS12(err error) error {

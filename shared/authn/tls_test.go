@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"maps"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -197,5 +198,21 @@ func TestStoresOfEveryFormat(t *testing.T) {
 		} else if err != nil {
 			t.Error(err)
 		}
+	}
+}
+
+func TestAKeyStoreAsTrustStoreDoesNotTrustItsOwnChain(t *testing.T) {
+	a := authntest.NewAuthority()
+	id := a.Issue("node")
+	for copies, want := range map[int]bool{1: false, 2: true} { // keytool -importcert adds the second
+		data, err := pkcs12.Modern.Encode(id.Key, id.Certificate,
+			slices.Repeat([]*x509.Certificate{a.Certificate}, copies), secret)
+		must(t, err)
+		pool, err := parseTrustStore(data, config.Store{Password: secret})
+		must(t, err)
+		_, err = a.Issue("stranger").Certificate.Verify(x509.VerifyOptions{Roots: pool})
+		wantEqual(t, "another of the authority's certificates is trusted", err == nil, want)
+		_, err = id.Certificate.Verify(x509.VerifyOptions{Roots: pool})
+		must(t, err)
 	}
 }
