@@ -3,6 +3,7 @@ package control
 import (
 	"errors"
 	"fmt"
+	"io"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -24,6 +25,10 @@ func (m *Machine) pollFeed(v *voter) {
 	m.call(l, req, wire.FeedMaxWait+feedTransferTime<<min(l.failures, 3), func(r kmsg.Response, err error) {
 		m.pace(l, err)
 		if v.trouble = err; err != nil {
+			if errors.Is(err, io.EOF) && !errors.Is(err, ErrUnsent) { // the feed's response has no room for a denial
+				v.trouble = fmt.Errorf("%w (it hung up; if it is running, see its log, and check that its super.users "+
+					"has this node's principal)", err)
+			}
 			m.setLeadingTerm(v, 0)
 			return
 		}

@@ -220,6 +220,15 @@ func TestWithoutAQuorumWritesFailInTimeAndTheBrokerStaysReady(t *testing.T) {
 	}
 }
 
+func TestAControllerThatHangsUpOnTheFeedIsExplained(t *testing.T) {
+	s := newScript(t)
+	s.now = s.now.Add(firstNoticeAfter)
+	s.answer(Lane{0, Feed}, nil, io.EOF)
+	if !strings.Contains(s.log.String(), "super.users") {
+		t.Errorf("logged %q", s.log.String())
+	}
+}
+
 func TestBrokenHeartbeatConnectionIsReplacedAtOnce(t *testing.T) {
 	s := joined(t)
 	s.answer(Lane{1, Heartbeats}, nil, io.EOF)
