@@ -52,3 +52,7 @@ func fetchedTopic(call *rpc.Call, key fetch.Key) topicRef {
 
 // Leave prepares the followers for this broker's leaderships moving to them.
 func (s *Server) Leave() { s.fetches.Leave() }
+
+func (s fetchSource) MayFollow(call *rpc.Call) bool {
+	return s.permittedOnCluster(call, kmsg.ACLOperationClusterAction)
+}

@@ -55,6 +55,8 @@ type Leader struct {
 type Source interface {
 	// Readable returns the local replica, or the Kafka error that this caller gets for it.
 	Readable(call *rpc.Call, reader partition.Reader, key Key) (*partition.Partition, error)
+	// MayFollow reports whether the caller has the right to fetch as a replica.
+	MayFollow(call *rpc.Call) bool
 	// CurrentLeader returns the leader that this broker knows of, as the caller can reach it.
 	CurrentLeader(call *rpc.Call, key Key) (Leader, bool)
 	// InRack reports whether a broker is running in the rack, and the caller can reach it.
@@ -146,6 +148,9 @@ func (s *Server) Handle(call *rpc.Call, req *kmsg.FetchRequest) {
 	r.deadline = now.Add(time.Duration(req.MaxWaitMillis) * time.Millisecond)
 	var err error
 	who := owner{principal: call.Session.Principal, replicaID: replicaID}
+	if r.reader == partition.Follower && !s.source.MayFollow(call) {
+		who.replicaID = -1 // or anyone could evict consumers' sessions, and keep the real followers from having one
+	}
 	if r.session, r.full, err = s.sessions.acquire(req, who, now); err != nil {
 		resp := kmsg.NewPtrFetchResponse()
 		resp.ErrorCode = wire.ErrorCode(err)
