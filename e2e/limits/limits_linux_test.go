@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/tls"
 	"encoding/binary"
+	"hash/crc32"
 	"io"
 	"net"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/klauspost/compress/s2"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -186,6 +188,35 @@ func TestDecompressionBombs(t *testing.T) {
 		}
 		must(t, senders.Wait())
 	})
+}
+
+// A block of Snappy is decoded whole, so only the largest batch bounds its memory.
+func TestBareSnappyBlocksOfTheLargestSize(t *testing.T) {
+	bomb := bareSnappy(zeros(batch.None, 1, 20<<20))
+	survive(t, slow, 0, func(t *testing.T, b *broker) {
+		var senders errgroup.Group
+		for range 32 {
+			socket := b.dial()
+			senders.Go(func() error {
+				resp, err := ask(socket, produceRequest(1, bomb))
+				if err != nil {
+					return err
+				}
+				return kerr.ErrorForCode(resp.(*kmsg.ProduceResponse).Topics[0].Partitions[0].ErrorCode)
+			})
+		}
+		must(t, senders.Wait())
+	})
+}
+
+// bareSnappy compresses a batch's records as one block, as clients other than Java's do.
+func bareSnappy(plain batch.Batch) batch.Batch {
+	const lengthAt, crcAt, attributesAt = 8, 17, 21
+	b := slices.Concat(plain[:batch.HeaderSize], s2.EncodeSnappy(nil, plain[batch.HeaderSize:]))
+	b[attributesAt+1] |= byte(batch.Snappy)
+	binary.BigEndian.PutUint32(b[lengthAt:], uint32(len(b)-lengthAt-4))
+	binary.BigEndian.PutUint32(b[crcAt:], crc32.Checksum(b[attributesAt:], crc32.MakeTable(crc32.Castagnoli)))
+	return b
 }
 
 func TestRequestsMadeOfTinyElements(t *testing.T) {
