@@ -66,7 +66,8 @@ func (t *tree[K, V]) putAll(pairs []pair[K, V]) *tree[K, V] {
 	if t != nil {
 		root = *t
 	}
-	i, found := slices.BinarySearchFunc(pairs, root.key, func(p pair[K, V], key K) int { return cmp.Compare(p.key, key) })
+	byKey := func(p pair[K, V], key K) int { return cmp.Compare(p.key, key) }
+	i, found := slices.BinarySearchFunc(pairs, root.key, byKey)
 	above := pairs[i:]
 	if found {
 		root.value, above = above[0].value, above[1:]

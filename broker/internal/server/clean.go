@@ -34,8 +34,9 @@ func (s *Server) clean(ctx context.Context) {
 	rand.Read(options.Secret[:])
 	c := cleaner.New(options)
 	compacted := func(p *partition.Partition) bool { return p.Config().Compact }
+	targets := func() []cleaner.Target { return cleaner.Targets(s.replicas.PartitionsWhere(compacted)) }
 	for s.awaitCleanerBackoff(ctx) {
-		for c.Round(ctx, cleaner.Targets(s.replicas.PartitionsWhere(compacted)), s.replicas.Config().CleanerBufferBytes) {
+		for c.Round(ctx, targets(), s.replicas.Config().CleanerBufferBytes) {
 			if !sleep(ctx, minCleanerBackoff) {
 				return
 			}

@@ -36,6 +36,7 @@ func (s *Server) checkReady() error {
 func (s *Server) countCatchingUp() int {
 	return len(s.replicas.PartitionsWhere(func(p *partition.Partition) bool {
 		state, id := p.State(), s.config.NodeID
-		return state.Leader != metadata.NoLeader && !slices.Contains(state.ISR, id) && !slices.Contains(state.Adding, id)
+		return state.Leader != metadata.NoLeader &&
+			!slices.Contains(state.ISR, id) && !slices.Contains(state.Adding, id)
 	}))
 }
