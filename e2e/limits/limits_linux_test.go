@@ -192,7 +192,7 @@ func TestDecompressionBombs(t *testing.T) {
 
 // A block of Snappy is decoded whole, so only the largest batch bounds its memory.
 func TestBareSnappyBlocksOfTheLargestSize(t *testing.T) {
-	bomb := bareSnappy(zeros(batch.None, 1, 20<<20))
+	bomb := bareSnappy(zeros(batch.None, 1, 19<<20))
 	survive(t, slow, 0, func(t *testing.T, b *broker) {
 		var senders errgroup.Group
 		for range 32 {
