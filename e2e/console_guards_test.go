@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/klamm-mq/klamm/e2e/internal/cluster"
+	"github.com/klamm-mq/klamm/e2e/internal/cluster/clustertest"
 	"github.com/klamm-mq/klamm/e2e/internal/webconsole"
 )
 
@@ -32,7 +33,8 @@ func TestConsoleRefusesStrangersOtherSitesAndForeignHosts(t *testing.T) {
 			}
 		})
 		f.must(err)
-		if reply.Status != want || !strings.Contains(reply.Header.Get("Content-Security-Policy"), "default-src 'none'") {
+		policy := reply.Header.Get("Content-Security-Policy")
+		if reply.Status != want || !strings.Contains(policy, "default-src 'none'") {
 			t.Errorf("%s at %s with %q: got %+v, want status %d", user, host, headers, reply, want)
 		}
 	}
@@ -122,6 +124,37 @@ func TestConsoleAlertReachesAWebhookOnceAndThenClears(t *testing.T) {
 	// Alerts are sent in order, so a repetition would come before this one.
 	f.commitAt(marker, topic, 0)
 	want("firing", marker)
+}
+
+func TestConsoleLogsInToEachClusterAndServesHTTPS(t *testing.T) {
+	s := startSecuredNode(t, false)
+	ctx, right := clustertest.Context(t), s.login("SASL_SSL", "SCRAM-SHA-512", cluster.Admin)
+	wrong := right.with("sasl.jaas.config", cluster.JAAS("SCRAM-SHA-512", "nobody"))
+	addr := s.Nodes[0].ListenerAddr(right.listener)
+	file := func(l login) string {
+		text := "bootstrap.servers=" + addr + "\n"
+		for key, value := range l.properties {
+			text += key + "=" + value + "\n"
+		}
+		return s.file(text)
+	}
+	c, err := webconsole.Start(ctx, "--command-config", file(right), "--cluster", "wrong=@"+file(wrong),
+		"--cluster", "bare="+addr, "--refresh", "200ms",
+		"--tls-cert", s.KeyStore(cluster.Admin), "--tls-key", s.KeyStore(cluster.Admin))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer c.Kill() //nolint:errcheck // it has nothing to save
+	c.Client = &http.Client{Transport: &http.Transport{TLSClientConfig: s.TLS(cluster.Admin)}}
+	w := web{c, &fixture{Cluster: s.Cluster, t: t, ctx: ctx}}
+	w.await("/api/v1/brokers", addr)
+	w.post(http.StatusOK, "/topics", "Created", "name", "t")
+	w.post(http.StatusOK, "/topics/t/messages", "Wrote", "value", "secured")
+	w.shows("/topics/t/messages", "secured")
+	w.await("/api/v1/clusters/wrong", "authentication-failed")
+	w.want(http.StatusServiceUnavailable, "/api/v1/clusters/wrong/topics", nil, "password")
+	w.await("/api/v1/clusters/bare", "tls-required")
+	w.want(http.StatusServiceUnavailable, "/api/v1/clusters/bare/topics", nil, "TLS")
 }
 
 func TestConsoleOutlivesItsCluster(t *testing.T) {

@@ -149,8 +149,10 @@ func TestConsoleResetsAndDeletesAGroupWhateverItsID(t *testing.T) {
 		f.commitAt(id, topic, 4)
 		w.await("/api/v1"+path, `"lag":6`)
 		w.want(200, "/groups?q="+topic, nil, `href="`+path+`"`)
-		for query, offset := range map[string]int{"earliest": 0, "latest": 10, "shift&shift=-1": 3, "shift&shift=99": 10,
-			"offset&offset=7&partition=0": 7, "time&time=2000-01-01T00:00:00Z": 0, "time&time=2200-01-01T00:00:00Z": 10} {
+		for query, offset := range map[string]int{
+			"earliest": 0, "latest": 10, "shift&shift=-1": 3, "shift&shift=99": 10, "offset&offset=7&partition=0": 7,
+			"time&time=2000-01-01T00:00:00Z": 0, "time&time=2200-01-01T00:00:00Z": 10,
+		} {
 			w.shows(path+"/reset?to="+query, fmt.Sprintf(`"offsets":"%s:0:%d"`, topic, offset))
 		}
 		w.post(400, path+"/reset", "topic:partition:offset", "confirm", id, "offsets", topic+":0:3x")
@@ -213,7 +215,8 @@ func TestConsoleTellsOpenAndAbortedTransactionsFromCommittedOnes(t *testing.T) {
 	w.want(200, "/transactions", nil, id)
 	for query, want := range map[string][]string{
 		"limit=1": {"open", "kept too", "aborted", "kept"}, "limit=1&committed=true": {"kept too", "kept"},
-		"from=oldest&committed=true": {"kept", "kept too"}, "from=offset&offset=2&value=e": {"aborted", "kept too", "open"},
+		"from=oldest&committed=true":          {"kept", "kept too"},
+		"from=offset&offset=2&value=e":        {"aborted", "kept too", "open"},
 		"from=time&time=2200-01-01T00:00:00Z": nil,
 	} {
 		if got := w.search(topic, query); !slices.Equal(got, want) {
@@ -227,7 +230,9 @@ func TestConsoleShowsTheBeginningOfALargeValueAndOffersTheWhole(t *testing.T) {
 	topic, value := f.createTopic(1), bytes.Repeat([]byte("<p>好\xff "), 120_000)
 	f.must(f.client().ProduceSync(f.ctx, &kgo.Record{Topic: topic, Value: value}).FirstErr())
 	w, messages := f.console(), "/topics/"+topic+"/messages"
-	for path, most := range map[string]int{"": 20_000, "/0/0": 400_000, "/0/0?as=hex": 200_000, "/0/0?as=json": 400_000} {
+	for path, most := range map[string]int{
+		"": 20_000, "/0/0": 400_000, "/0/0?as=hex": 200_000, "/0/0?as=json": 400_000,
+	} {
 		if page := w.want(200, messages+path, nil, "937.5 KiB"); len(page.Body) > most {
 			t.Errorf("%q has %d bytes, want at most %d", path, len(page.Body), most)
 		}

@@ -38,11 +38,13 @@ func benchConsole(ctx context.Context, o options, systems []system) ([]*table, e
 	groups := (o.topics + topicsPerGroup - 1) / topicsPerGroup
 	t := &table{title: fmt.Sprintf("The console with %s topics, %s partitions of three replicas and %d groups",
 		formatNumber(float64(o.topics)), formatNumber(float64(o.topics*consolePartitions)), groups)}
-	if err := d.step(ctx, "filling", func(ctx context.Context) error { return d.fillForConsole(ctx, o.topics) }); err != nil {
+	err = d.step(ctx, "filling", func(ctx context.Context) error { return d.fillForConsole(ctx, o.topics) })
+	if err != nil {
 		return nil, err
 	}
 	return []*table{t}, d.step(ctx, "console", func(ctx context.Context) error {
-		console, err := webconsole.Start(ctx, "--bootstrap-server", strings.Join(d.Bootstrap(), ","), "--alert-lag", "10")
+		console, err := webconsole.Start(ctx,
+			"--bootstrap-server", strings.Join(d.Bootstrap(), ","), "--alert-lag", "10")
 		if err != nil {
 			return err
 		}
@@ -108,7 +110,9 @@ func seesAll(ctx context.Context, console *webconsole.Console, topics, groups in
 	var overview struct{ Totals totals }
 	if err := console.Twin(ctx, "/", &overview); err != nil {
 		return err
-	} else if want := (totals{topics, groups, topics * consolePartitions * (consoleRecords - 1)}); overview.Totals != want {
+	}
+	want := totals{topics, groups, topics * consolePartitions * (consoleRecords - 1)}
+	if overview.Totals != want {
 		return fmt.Errorf("the console sees %+v, want %+v", overview.Totals, want)
 	}
 	return nil
@@ -130,7 +134,7 @@ func browse(ctx context.Context, console *webconsole.Console) (samples []sample,
 		}
 	}
 	for i, path := range paths {
-		samples = append(samples, sample{fmt.Sprintf("`%s`, slowest ms", path), slowest[i].Seconds() * 1000, atMost(500)})
+		samples = append(samples, sample{"`" + path + "`, slowest ms", slowest[i].Seconds() * 1000, atMost(500)})
 	}
 	peakBytes, err := peakResidentBytes(console.PID())
 	return append(samples, sample{"Peak memory of the console, MB", float64(peakBytes) / 1e6, atMost(100)}), err

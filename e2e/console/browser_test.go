@@ -130,6 +130,15 @@ func (b *browser) press(keys string) {
 	run(b, chromedp.KeyEvent(keys))
 }
 
+// strike presses a key whose character the page may suppress. With press, the character is an event of its own.
+func (b *browser) strike(key string) {
+	b.t.Helper()
+	event := input.DispatchKeyEventParams{Type: "keyDown", Key: key, Text: key}
+	if _, err := chromedp.Call(b.ctx, input.DispatchKeyEvent, event); err != nil {
+		b.t.Fatal(err)
+	}
+}
+
 // fill replaces the text of fields, given as name and text in turn.
 func (b *browser) fill(form string, pairs ...string) {
 	b.t.Helper()

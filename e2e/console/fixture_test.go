@@ -53,7 +53,8 @@ func (f *fixture) must(err error) {
 
 func (f *fixture) newClient(options ...kgo.Opt) *kgo.Client {
 	f.t.Helper()
-	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(f.cluster.Bootstrap()...), kgo.WithContext(f.t.Context()),
+	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(f.cluster.Bootstrap()...),
+		kgo.WithContext(f.t.Context()),
 		kgo.MetadataMinAge(50*time.Millisecond), kgo.UnknownTopicRetries(-1), kgo.DisableClientMetrics())...)
 	f.must(err)
 	f.t.Cleanup(client.Close)

@@ -19,7 +19,6 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/klamm-mq/klamm/e2e/internal/cluster"
 	"github.com/klamm-mq/klamm/e2e/internal/webconsole"
 )
 
@@ -27,7 +26,8 @@ var screenshots = flag.String("screenshots", "", "save a picture of every page i
 
 // TestEveryPageFitsWideAndNarrowScreens visits each page of an empty, a busy, a damaged and a dead cluster.
 func TestEveryPageFitsWideAndNarrowScreens(t *testing.T) {
-	options := cluster.Options{Controllers: 3, Brokers: 4, Racks: []string{"north", "south"}, Settings: single().Settings}
+	options := single()
+	options.Combined, options.Controllers, options.Brokers, options.Racks = 0, 3, 4, []string{"north", "south"}
 	options.Settings["authorizer.class.name"] = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
 	options.Settings["super.users"] = "User:ANONYMOUS"
 	options.Settings["offsets.topic.num.partitions"] = "4"
@@ -136,7 +136,8 @@ func (f *fixture) openShop() (stop func()) {
 		{"/quotas", "user", "billing", "key", "consumer_byte_rate", "value", "10485760"},
 		{"/topics/orders/settings", "key", "retention.ms", "value", "259200000"},
 	} {
-		if reply, err := f.console.Do(f.ctx, "/api/v1"+change[0], webconsole.Fields(change[1:]...)); reply.Status != 200 {
+		reply, err := f.console.Do(f.ctx, "/api/v1"+change[0], webconsole.Fields(change[1:]...))
+		if reply.Status != 200 {
 			f.t.Fatalf("%s: %v %s", change[0], err, reply.Body)
 		}
 	}

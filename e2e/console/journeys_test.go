@@ -195,7 +195,8 @@ func TestTheKeyboardAloneCreatesFindsAndOpens(t *testing.T) {
 	f.produce("typed", kgo.StringRecord("older"), kgo.StringRecord("newer"))
 	f.press("gt")
 	f.counts("tbody tr", 2)
-	f.press("/typ")
+	f.strike("/")
+	f.press("typ")
 	f.counts("tbody tr", 1)
 	f.press(kb.ArrowDown)
 	f.sees("tbody tr td:nth-child(5)", "2") // Refreshing keeps the focus.

@@ -64,7 +64,7 @@ func newConsoleCommand(t *target) *cobra.Command {
 				return err
 			}
 			if options.LoginFile != "" && options.CertFile == "" && !server.Loopback() {
-				warn(cmd.ErrOrStderr(), "passwords cross the network unencrypted, unless a proxy adds TLS; see --tls-cert")
+				warn(cmd.ErrOrStderr(), "without --tls-cert or a proxy, passwords cross the network unencrypted")
 			}
 			ctx, stop := untilSignal(cmd.Context())
 			defer stop()

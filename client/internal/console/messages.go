@@ -119,11 +119,14 @@ func produce(r *request) (outcome, error) {
 // bytes decodes a key or a value as the field named for it, such as valueEncoding, says.
 func (f *form) bytes(field string) []byte {
 	encoding := f.choice(field+"Encoding", "text", "hex", "base64")
-	decode := map[string]func(string) ([]byte, error){"hex": hex.DecodeString, "base64": base64.StdEncoding.DecodeString}
-	if encoding == "text" {
+	decode := hex.DecodeString
+	switch encoding {
+	case "text":
 		return []byte(f.exact(field))
+	case "base64":
+		decode = base64.StdEncoding.DecodeString
 	}
-	decoded, err := decode[encoding](strings.Join(strings.Fields(f.exact(field)), ""))
+	decoded, err := decode(strings.Join(strings.Fields(f.exact(field)), ""))
 	if err != nil {
 		f.mistake("the %s is not valid %s", field, encoding)
 	}

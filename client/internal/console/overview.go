@@ -82,7 +82,8 @@ func showOverview(r *request) (any, error) {
 		disks = append(disks, diskLine(b))
 	}
 	p.Charts = []chart{
-		r.chart("Messages a second", "rate", lineOf("Written", watch.Written, ""), lineOf("Consumed", watch.Consumed, "")),
+		r.chart("Messages a second", "rate",
+			lineOf("Written", watch.Written, ""), lineOf("Consumed", watch.Consumed, "")),
 		r.chart("Disk use", "bytes", disks...),
 		r.chart("Lag of all groups", "messages", lineOf("Lag", watch.TotalLag, "")),
 	}

@@ -109,8 +109,8 @@ func (f *form) quota() manage.Quota {
 
 func setQuota(r *request) (outcome, error) {
 	q := r.form.quota()
-	var err error
-	if q.Value, err = strconv.ParseFloat(r.form.text("value"), 64); err != nil || !(q.Value > 0) || math.IsInf(q.Value, 0) {
+	value, err := strconv.ParseFloat(r.form.text("value"), 64)
+	if q.Value = value; err != nil || value <= 0 || math.IsNaN(value) || math.IsInf(value, 0) {
 		r.form.mistake("a quota is a number above 0")
 	}
 	done := outcome{fmt.Sprintf("Set %s to %s.", describeQuota(q), r.form.text("value")), r.link("quotas")}

@@ -21,7 +21,8 @@ import (
 // Console is a running console. The caller kills it.
 type Console struct {
 	*cluster.Process
-	URL string
+	URL    string
+	Client *http.Client
 }
 
 var announcement = regexp.MustCompile(`The console is at (\S+)\n`)
@@ -45,7 +46,7 @@ func Start(ctx context.Context, args ...string) (*Console, error) {
 
 // In returns the console that a process has announced.
 func In(process *cluster.Process) *Console {
-	return &Console{process, announcement.FindStringSubmatch(process.Output())[1]}
+	return &Console{process, announcement.FindStringSubmatch(process.Output())[1], http.DefaultClient}
 }
 
 // Reply is the console's answer.
@@ -78,7 +79,7 @@ func (c *Console) Do(ctx context.Context, path string, form url.Values, edits ..
 	for _, edit := range edits {
 		edit(req)
 	}
-	resp, err := http.DefaultClient.Do(req)
+	resp, err := c.Client.Do(req)
 	if err != nil {
 		return Reply{}, err
 	}

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/klamm-mq/klamm/client/internal/refusal"
 )
 
 // Refusal returns the error in a reply, in the broker's words if it gave any.
@@ -49,7 +51,10 @@ func Unsupported(err error) bool {
 func Explain(err error) string {
 	code, fromBroker := errors.AsType[*kerr.Error](err)
 	system, fromSystem := errors.AsType[*os.SyscallError](err)
+	refused, fromHandshake := errors.AsType[*refusal.Error](err)
 	switch {
+	case fromHandshake:
+		return refused.Error()
 	case Denied(err):
 		return fmt.Sprintf("the cluster does not allow the console's user to do this (%s)", code.Message)
 	case Unsupported(err):

@@ -28,7 +28,9 @@ func (m *model) read(_ context.Context, leader int32, readings []*reading) error
 	}
 	for _, r := range readings {
 		log := m.logs[r.partition]
-		first, _ := slices.BinarySearchFunc(log, r.low, func(r *kgo.Record, offset int64) int { return int(r.Offset - offset) })
+		first, _ := slices.BinarySearchFunc(log, r.low, func(r *kgo.Record, offset int64) int {
+			return int(r.Offset - offset)
+		})
 		for i := first; i < first+7 && r.open(); i++ {
 			if i == len(log) || log[i].Offset >= r.high {
 				r.low = r.high
@@ -99,7 +101,8 @@ func TestPagesHoldEveryMatchOnceAndInOrder(t *testing.T) {
 		}
 		for pages := 0; pages == 0 || q.Cursor != ""; pages++ {
 			page := m.page(t, q, deadline)
-			if scanned += page.Scanned; len(page.Messages) > q.Limit || scanned+page.Remaining != offsets || pages > 5000 {
+			scanned += page.Scanned
+			if len(page.Messages) > q.Limit || scanned+page.Remaining != offsets || pages > 5000 {
 				t.Fatalf("seed %d, page %d: %d messages, %d + %d of %d offsets",
 					seed, pages, len(page.Messages), scanned, page.Remaining, offsets)
 			}
@@ -142,7 +145,8 @@ func TestAPageNamesThePartitionsThatItLeavesOut(t *testing.T) {
 func TestTheTailKeepsItsPlaceInAPartitionThatIsAway(t *testing.T) {
 	tail, _ := follow([]*lane{{partition: 0, unread: span{0, 5}}, {partition: 1, unread: span{0, 7}}}, "")
 	tail, _ = follow([]*lane{{partition: 0, unread: span{0, 6}}, {partition: 1, err: errStalled}}, tail)
-	lanes := []*lane{{partition: 0, unread: span{0, 9}}, {partition: 1, unread: span{0, 9}}, {partition: 2, unread: span{0, 9}}}
+	all := span{0, 9}
+	lanes := []*lane{{partition: 0, unread: all}, {partition: 1, unread: all}, {partition: 2, unread: all}}
 	if _, err := follow(lanes, tail); err != nil ||
 		!reflect.DeepEqual([]span{lanes[0].unread, lanes[1].unread, lanes[2].unread}, []span{{6, 9}, {7, 9}, {0, 9}}) {
 		t.Errorf("got %v, %v, %v (%v)", lanes[0].unread, lanes[1].unread, lanes[2].unread, err)

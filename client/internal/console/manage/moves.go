@@ -81,7 +81,9 @@ func stateOf(s *watch.Snapshot) move.State {
 	for _, t := range s.Topics {
 		for _, p := range t.Partitions {
 			id := placement.ID{Topic: t.Name, Index: p.Index}
-			partition := move.Partition{ID: id, Internal: t.Internal, Leader: p.Leader, ISR: p.ISR, Replicas: p.Replicas}
+			partition := move.Partition{
+				ID: id, Internal: t.Internal, Leader: p.Leader, ISR: p.ISR, Replicas: p.Replicas,
+			}
 			// The move may have begun after the replicas were read.
 			if m, ok := moving[id]; ok && len(p.Replicas) > len(m.Removing) && containsAll(p.Replicas, m.Adding) {
 				partition.Adding, partition.Removing = m.Adding, m.Removing

@@ -62,8 +62,8 @@ func (r Resource) Settings(ctx context.Context) ([]Setting, error) {
 	described := resp.Resources[0]
 	settings := []Setting{}
 	for _, c := range described.Configs {
-		settings = append(settings,
-			Setting{c.Name, c.Value, cmp.Or(sources[c.Source], "default"), c.Source == r.own, c.ReadOnly, c.IsSensitive})
+		source := cmp.Or(sources[c.Source], "default")
+		settings = append(settings, Setting{c.Name, c.Value, source, c.Source == r.own, c.ReadOnly, c.IsSensitive})
 	}
 	slices.SortFunc(settings, func(a, b Setting) int { return cmp.Compare(a.Key, b.Key) })
 	return settings, ask.Refusal(described.ErrorCode, described.ErrorMessage)
@@ -77,7 +77,8 @@ func (r Resource) Set(ctx context.Context, key string, value *string) error {
 	}
 	req := kmsg.NewPtrIncrementalAlterConfigsRequest()
 	req.Resources = []kmsg.IncrementalAlterConfigsRequestResource{{
-		ResourceType: r.kind, ResourceName: r.name, Configs: []kmsg.IncrementalAlterConfigsRequestResourceConfig{change},
+		ResourceType: r.kind, ResourceName: r.name,
+		Configs: []kmsg.IncrementalAlterConfigsRequestResourceConfig{change},
 	}}
 	resp, err := req.RequestWith(ctx, r.via) // It is safe to repeat.
 	if err != nil || len(resp.Resources) != 1 {
