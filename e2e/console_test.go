@@ -95,6 +95,13 @@ func TestConsoleShowsEveryPageAndItsTwin(t *testing.T) {
 		}
 	}
 	w.want(http.StatusOK, "/api/v1/clusters", nil, `"default"`, `"/clusters/second"`)
+	f.eventually("every coordinator has loaded, so that a group can be known to be absent", func() error {
+		reply, err := w.Do(f.ctx, "/api/v1/groups/absent", nil)
+		if err == nil && reply.Status != http.StatusNotFound {
+			err = fmt.Errorf("got %+v", reply)
+		}
+		return err
+	})
 	for _, path := range []string{"/nowhere", "/clusters/third", "/topics/absent", "/groups/absent", "/brokers/x",
 		"/topics/" + topic + "/messages/0/10", "/topics/" + topic + "/messages/1/0"} {
 		w.want(http.StatusNotFound, path, nil, "Not found")
@@ -116,6 +123,8 @@ func TestConsoleShowsEachChangeOfATopicAtOnce(t *testing.T) {
 	w.post(200, topic+"/settings", "Changed", "key", "retention.ms", "value", "10800000")
 	w.shows(topic+"/settings", `"retention.ms","value":"10800000","source":"topic"`)
 	w.post(400, topic+"/settings", "soon", "key", "retention.ms", "value", "soon")
+	f.must(w.WaitOutput(f.ctx, `"a change failed" cluster=default`))
+	w.post(400, topic+"/settings", "or unset=true", "key", "cleanup.policy")
 	w.post(200, topic+"/settings", "Unset", "key", "retention.ms", "unset", "true")
 	w.shows(topic+"/settings", `"retention.ms","value":"604800000"`)
 

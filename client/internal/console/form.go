@@ -113,7 +113,9 @@ func (f *form) pairs(field string, each func(name, value string)) {
 
 // confirm requires the name of what is about to be destroyed, as it is or as the console shows it.
 func (f *form) confirm(name string) {
-	if typed := f.exact("confirm"); !f.values.Has("confirm") || typed != name && typed != words.Printable(name) {
+	// A page runs white space together, and a line break cannot be typed.
+	typed, shown := f.exact("confirm"), strings.Join(strings.Fields(words.Printable(name)), " ")
+	if !f.values.Has("confirm") || typed != name && typed != words.Printable(name) && typed != shown {
 		f.mistake("nothing was changed; to confirm, type %s", name)
 	}
 }

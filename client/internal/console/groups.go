@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"strings"
@@ -47,13 +48,18 @@ type groupsPage struct {
 
 func showGroups(r *request) (any, error) {
 	shown := groupsTable.page(r.form, r.s.Groups)
-	return groupsPage{list[groupRow]{r.groupRows(shown.Items), shown.Pager}, r.s.Gaps[watch.PartGroups]}, nil
+	return groupsPage{list[groupRow]{r.groupRows(shown.Items), shown.Pager}, r.s.MissingGroups()}, nil
 }
 
 func (r *request) group() (*watch.Group, error) {
 	id := r.name("group")
-	return find(r, func(s *watch.Snapshot) *watch.Group { return s.Group(id) },
-		"the cluster has no group "+id+", or its coordinator is not running")
+	g, err := find(r, func(s *watch.Snapshot) *watch.Group { return s.Group(id) },
+		"the cluster has no group "+id+", or does not show it to the console's user")
+	// A program would take "not found" for deleted, and an open page would stop refreshing.
+	if reason := cmp.Or(r.s.Unreachable, r.s.MissingGroups()); err != nil && reason != "" {
+		return nil, fmt.Errorf("not all groups can be read now (%s), and %s is not among those that can", reason, id)
+	}
+	return g, err
 }
 
 type positionRow struct {

@@ -120,13 +120,17 @@ func (r *request) act(action func(*request) (outcome, error)) {
 		defer cancel()
 		done, err = action(r)
 	}
-	if err != nil {
-		r.fail(err, false)
-		return
-	}
 	log := r.console.options.Log.With("cluster", r.cluster.name, "from", r.http.RemoteAddr)
 	if user, _, _ := r.http.BasicAuth(); r.console.options.LoginFile != "" {
 		log = log.With("user", user)
+	}
+	if err != nil {
+		// It may have been made in part, or too late. The error is left out because it can quote a secret value.
+		if status, _ := classify(err); !is[manage.Mistake](err) {
+			log.Warn("a change failed", "path", r.http.URL.Path, "status", status)
+		}
+		r.fail(err, false)
+		return
 	}
 	log.Info("changed the cluster", "change", done.Message)
 	writeJSON(r.w, http.StatusOK, done)

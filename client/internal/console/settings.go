@@ -30,6 +30,8 @@ func (r *request) changeSetting(resource manage.Resource, name, location string)
 	key, value, verb := strings.TrimSpace(r.form.required("key")), new(r.form.text("value")), "Changed"
 	if r.form.flag("unset") {
 		value, verb = nil, "Unset"
+	} else if !r.form.values.Has("value") {
+		r.form.mistake(`give the field "value", or unset=true`)
 	}
 	// The value is left out because it may be a secret.
 	done := outcome{fmt.Sprintf("%s %s of %s.", verb, key, name), location}

@@ -88,8 +88,10 @@ func (w *Webhook) deliver(ctx context.Context, a Alert) {
 	}
 }
 
-// chatMarkup keeps a group's id from becoming a link or a mention where the text is shown.
-var chatMarkup = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
+// chatMarkup keeps a group's id from becoming a mention, a disguised link or a line of its own where the text is
+// shown. Markdown has no escape that every service honours, so a space of no width breaks it up.
+var chatMarkup = strings.NewReplacer(
+	"&", "&amp;", "<", "&lt;", ">", "&gt;", "@", "@\u200b", "](", "]\u200b(", "\n", `\n`)
 
 func (w *Webhook) post(ctx context.Context, a Alert) (retry bool, err error) {
 	body, err := json.Marshal(struct {

@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -34,6 +35,8 @@ const AllPartitions = -1
 
 // ErrNoMessage means that an offset holds no message.
 var ErrNoMessage = errors.New("there is no message at this offset; retention or compaction may have removed it")
+
+var errLeftOut = errors.New("reading failed on an earlier page; search again")
 
 // From is where reading begins.
 type From string
@@ -130,7 +133,11 @@ func (b *Browser) Page(ctx context.Context, q Query) (page Page, err error) {
 			return err
 		}
 		s := scan{source, lanes, q.From == Newest, q.Filter.matcher(), q.Limit}
-		return page.fill(ctx, &s, time.Now().Add(pageTime))
+		err := page.fill(ctx, &s, time.Now().Add(pageTime))
+		if q.Since != "" && q.Cursor == "" {
+			page.holdTail(lanes)
+		}
+		return err
 	})
 	return page, err
 }
@@ -151,13 +158,31 @@ func follow(lanes []*lane, since string) (tail string, err error) {
 	return ends.cursor(lanes), err
 }
 
+// holdTail has the next page of a tail try again where this one could read nothing.
+func (p *Page) holdTail(lanes []*lane) {
+	marks, _ := parseCursor(p.Tail) // follow made it
+	for _, l := range lanes {
+		shown := slices.ContainsFunc(p.Messages, func(m Message) bool { return m.Partition == l.partition })
+		if l.err != nil && l.unread.size() > 0 && !shown {
+			marks[l.partition] = span{l.unread.low, l.unread.low}
+		}
+	}
+	p.Tail = marks.cursor(lanes)
+}
+
 // narrow leaves out what the query's starting point or its cursor excludes.
 func (b brokers) narrow(ctx context.Context, lanes []*lane, q Query) error {
 	switch {
 	case q.Cursor != "":
 		left, err := parseCursor(q.Cursor)
 		for _, l := range lanes {
-			l.unread = span{max(l.unread.low, left[l.partition].low), min(l.unread.high, left[l.partition].high)}
+			rest, unfinished := left[l.partition]
+			l.unread = span{max(l.unread.low, rest.low), min(l.unread.high, rest.high)}
+			if !unfinished {
+				l.err = nil
+			} else if rest.size() == 0 {
+				l.err = cmp.Or(l.err, errLeftOut)
+			}
 		}
 		return err
 	case q.From == Offset:
@@ -194,11 +219,14 @@ func (p *Page) fill(ctx context.Context, s *scan, deadline time.Time) (err error
 			return l.err
 		} else if l.err != nil {
 			p.Unreadable, p.Reason = append(p.Unreadable, l.partition), ask.Explain(l.err)
+			rest[l.partition] = span{} // so that the last page of a search still says what it lacks
 		} else if left.size() > 0 {
 			rest[l.partition], p.Remaining = left, p.Remaining+left.size()
 		}
 	}
-	p.Next = rest.cursor(s.lanes)
+	if p.Remaining > 0 {
+		p.Next = rest.cursor(s.lanes)
+	}
 	return nil
 }
 

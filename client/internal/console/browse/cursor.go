@@ -15,7 +15,7 @@ type span struct{ low, high int64 }
 
 func (s span) size() int64 { return max(s.high-s.low, 0) }
 
-// spans holds what is left to read of each partition.
+// spans holds what is left to read of each partition. In a page's Next, an empty span marks one that was left out.
 type spans map[int32]span
 
 func (s spans) cursor(lanes []*lane) string {

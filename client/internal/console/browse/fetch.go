@@ -55,16 +55,15 @@ func (b brokers) read(ctx context.Context, leader int32, readings []*reading) er
 	if b.committed {
 		req.IsolationLevel = 1
 	}
-	topic, byPartition := kmsg.FetchRequestTopic{Topic: *b.topic.Topic, TopicID: b.topic.TopicID}, map[int32]*reading{}
+	topic := kmsg.FetchRequestTopic{Topic: *b.topic.Topic, TopicID: b.topic.TopicID}
 	for _, r := range readings {
 		asked := kmsg.NewFetchRequestTopicPartition()
 		// A guess of 1 kB a record. Beyond the first partition, a batch that is larger waits for its turn.
 		asked.PartitionMaxBytes = int32(min(max(min(r.size(), maxPartitionBytes)<<10, 32<<10), maxPartitionBytes))
 		asked.Partition, asked.FetchOffset = r.partition, r.low
-		topic.Partitions, byPartition[r.partition] = append(topic.Partitions, asked), r
+		topic.Partitions = append(topic.Partitions, asked)
 	}
 	req.Topics = []kmsg.FetchRequestTopic{topic}
-	first := *readings[0]
 	resp, err := req.RequestWith(ctx, b.conn.Broker(leader))
 	if err != nil {
 		return err
@@ -72,6 +71,16 @@ func (b brokers) read(ctx context.Context, leader int32, readings []*reading) er
 		return err
 	}
 	decompressor, _ := b.conn.Client.OptValue(kgo.WithDecompressor).(kgo.Decompressor)
+	distribute(resp, readings, decompressor)
+	return nil
+}
+
+// distribute gives each reading its part of a reply.
+func distribute(resp *kmsg.FetchResponse, readings []*reading, decompressor kgo.Decompressor) {
+	from, byPartition := readings[0].low, map[int32]*reading{}
+	for _, r := range readings {
+		byPartition[r.partition] = r
+	}
 	for _, t := range resp.Topics {
 		for _, p := range t.Partitions {
 			if r := byPartition[p.Partition]; r != nil {
@@ -80,10 +89,10 @@ func (b brokers) read(ctx context.Context, leader int32, readings []*reading) er
 		}
 	}
 	// A broker always has room for a batch of the first partition, so nothing at all means that there is none.
-	if r := readings[0]; r.open() && r.low == first.low {
+	// But a quota empties a reply too, and the client then waits before it asks again.
+	if r := readings[0]; r.open() && r.low == from && resp.ThrottleMillis == 0 {
 		r.err = errStalled
 	}
-	return nil
 }
 
 // take decodes one batch at a time, so that it decompresses nothing beyond the span.

@@ -67,8 +67,9 @@ func Unsegment(segment string) string { return strings.TrimPrefix(segment, "~") 
 // Link is the path of a page of this cluster.
 func (p *Page) Link(segments ...any) string { return Link(p.Base, segments...) }
 
-// API is the path of an action of this cluster.
-func (p *Page) API(segments ...any) string { return Link("/api/v1"+p.Base, segments...) }
+// API is the path of an action of this cluster. It always has the cluster's name, since the short URLs may be
+// another's by the time that a form is sent.
+func (p *Page) API(segments ...any) string { return Link("/api/v1/clusters/"+p.Cluster, segments...) }
 
 // Twin is the address of this page as JSON.
 func (p *Page) Twin() string { return "/api/v1" + p.Request.URL.RequestURI() }

@@ -84,7 +84,16 @@ func (s *Snapshot) Hides(p Problem) bool {
 		return false
 	case Lagging:
 		g := s.Group(p.Subject)
-		if g == nil && s.Gaps[PartGroups] != "" || g == nil && s.Totals.Offline > 0 || g != nil && g.Incomplete {
+		if g == nil && s.MissingGroups() != "" || g != nil && g.Incomplete {
+			return true
+		}
+	// A partition is counted only under its worst trouble, and has the lesser ones too.
+	case Kind(doctor.UnderReplicated):
+		if s.Totals.Offline+s.Totals.UnderMinISR > 0 {
+			return true
+		}
+	case Kind(doctor.UnderMinISR):
+		if s.Totals.Offline > 0 {
 			return true
 		}
 	case LogDirFailed, DiskFull:
@@ -93,12 +102,24 @@ func (s *Snapshot) Hides(p Problem) bool {
 				return true
 			}
 		}
-	case Kind(doctor.VoterBehind):
+	case Kind(doctor.VoterBehind), Kind(doctor.NoQuorum):
 		if s.Quorum == nil {
 			return true
 		}
 	}
 	return s.Unreachable != ""
+}
+
+// MissingGroups says why a group may exist although the snapshot lacks it, if one may.
+func (s *Snapshot) MissingGroups() string {
+	offline := s.Totals.Offline
+	if offsets := s.Topic("__consumer_offsets"); offsets != nil { // ACLs can hide it
+		offline = offsets.Offline
+	}
+	if s.Gaps[PartGroups] == "" && offline > 0 {
+		return "some may have no coordinator while partitions are offline"
+	}
+	return s.Gaps[PartGroups]
 }
 
 func (b *Broker) subject() string { return strconv.Itoa(int(b.ID)) }
