@@ -54,21 +54,16 @@ type rawPartition struct {
 	*framed
 	topic     string
 	partition int32
-	release   func() bool
 }
 
-// dialPartition connects. The connection closes when the context ends, at the latest.
+// dialPartition connects. The connection closes when the context ends.
 func dialPartition(ctx context.Context, addr, topic string, partition int32) (*rawPartition, error) {
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
 	if err != nil {
 		return nil, err
 	}
-	return &rawPartition{newFramed(conn), topic, partition, context.AfterFunc(ctx, func() { conn.Close() })}, nil
-}
-
-func (p *rawPartition) close() {
-	p.release()
-	p.Close()
+	context.AfterFunc(ctx, func() { conn.Close() })
+	return &rawPartition{newFramed(conn), topic, partition}, nil
 }
 
 var formatter = kmsg.NewRequestFormatter(kmsg.FormatterClientID("bench"))
