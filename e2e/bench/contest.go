@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"log"
+	"maps"
 	"slices"
 	"time"
 
@@ -88,6 +89,9 @@ func benchWorkloads(ctx context.Context, o options, systems []system, kind setup
 	}
 	for _, s := range systems {
 		if kind.tls {
+			// Left alone, Java would pick the dearer AES-256.
+			s.options.Settings = maps.Clone(s.options.Settings)
+			s.options.Settings["ssl.cipher.suites"] = "TLS_AES_128_GCM_SHA256"
 			s.options.Listeners = []string{"PLAINTEXT", tlsListener}
 			s.options.Security = &cluster.Security{Protocols: map[string]string{cluster.ControllerListener: "PLAINTEXT"}}
 		}
