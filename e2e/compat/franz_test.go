@@ -2,7 +2,6 @@ package compat
 
 import (
 	"maps"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -46,34 +45,38 @@ var franzTests = []string{
 	"TestUnknownGroupOffsetFetchPinned",
 }
 
-// franzLeftOut gives what each of the other broker tests, or subtests, needs and Klamm lacks.
-// A subtest must skip itself; a whole test is not run.
+// franzLeftOut gives what each of the other broker tests needs and this cluster lacks. They must skip themselves.
 var franzLeftOut = map[string]string{
 	"TestConsumeRegexShareSkipsInternal": "share groups",
 	"TestShareGroup":                     "share groups",
 	"TestShareGroupAckOnClose":           "share groups",
 	"TestShareGroupETL":                  "share groups",
 	"TestShareGroupOffsetsAdmin":         "share groups",
-	"TestOAuthAuth":                      "SASL",
-	"TestSCRAMAuth":                      "SASL",
-	"TestSCRAMAuthBadCredentials":        "SASL",
+	"TestOAuthAuth":                      "a SASL listener",
+	"TestSCRAMAuth":                      "a SASL listener",
+	"TestSCRAMAuthBadCredentials":        "a SASL listener",
 
 	"TestIssueProduceBrokerTooOldFailsRecords": "Produce advertised from 3, not from 0 as in Kafka 4",
 }
 
 var franzVerdict = regexp.MustCompile(`(?m)^ *--- (PASS|FAIL|SKIP): (\S+)`)
 
-func TestFranzGoPassesItsOwnIntegrationTests(t *testing.T) {
+func TestFranzGoPassesItsOwnIntegrationTests(t *testing.T) { runFranzTests(t, "") }
+
+// With chaos the clients break their own connections at random.
+func TestFranzGoPassesThemWithChaos(t *testing.T) { runFranzTests(t, "1") }
+
+func runFranzTests(t *testing.T, chaos string) {
 	skipInSmoke(t)
 	f := start(t, replicated())
 	binary := filepath.Join(t.TempDir(), "kgo.test")
 	f.run(exec.Command("go", "test", "-c", "-o", binary, "github.com/twmb/franz-go/pkg/kgo"))
 
 	cmd := exec.Command(binary, "-test.v", "-test.parallel=4", "-test.timeout=6m",
-		"-test.run=^("+strings.Join(franzTests, "|")+")$")
+		"-test.run=^("+strings.Join(slices.AppendSeq(slices.Clone(franzTests), maps.Keys(franzLeftOut)), "|")+")$")
 	cmd.Env = []string{
 		"KGO_SEEDS=" + f.bootstrap(), "KGO_TEST_RF=3", "KGO_TEST_RECORDS=5000", "KGO_LOG_LEVEL=none",
-		"KGO_TEST_CHAOS=" + os.Getenv("KGO_TEST_CHAOS"), // 1 has the clients break their own connections
+		"KGO_TEST_CHAOS=" + chaos,
 	}
 	stdout, stderr, status := f.attempt(cmd)
 	if status != 0 {
