@@ -99,7 +99,7 @@ func TestPurePackagesHaveNoIOClockRandomnessOrGoroutines(t *testing.T) {
 		repository+"client/internal/placement",
 	) {
 		for _, imported := range p.Imports {
-			if within(imported, impureImports...) || strings.HasPrefix(imported, "net/") {
+			if within(imported, impureImports...) || strings.HasPrefix(imported, "net/") && imported != "net/netip" {
 				t.Errorf("%s imports %s", p.ImportPath, imported)
 			}
 		}
@@ -131,6 +131,6 @@ func checkPureFile(t *testing.T, path string) {
 // isImpure judges the names of packages that are pure only in part.
 func isImpure(pkg, name string) bool {
 	clock := []string{"Now", "Since", "Until", "Sleep", "After", "AfterFunc", "Tick", "NewTimer", "NewTicker"}
-	addressText := []string{"SplitHostPort", "JoinHostPort"}
-	return pkg == "time" && slices.Contains(clock, name) || pkg == "net" && !slices.Contains(addressText, name)
+	addresses := []string{"SplitHostPort", "JoinHostPort", "Addr", "TCPAddr"}
+	return pkg == "time" && slices.Contains(clock, name) || pkg == "net" && !slices.Contains(addresses, name)
 }

@@ -3,6 +3,7 @@ package e2e
 import (
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -150,6 +151,11 @@ func TestTheManualListsEveryMetricAndTheRulesUseOnlyThose(t *testing.T) {
 	offsets.AddOffset(topic, 0, 0, -1)
 	f.eventually("an offset is committed", func() error { return f.admin.CommitAllOffsets(f.ctx, "group", offsets) })
 	f.metadataFrom(f.Nodes[0].Addr(), "missing")
+	conn, err := net.Dial("tcp", f.Nodes[0].Addr())
+	f.must(err)
+	defer conn.Close()
+	_, err = conn.Write([]byte{0x7f, 0, 0, 0, 0, 0, 0, 3, 0, 0, 0, 0, 0, 0}) // a Produce of 2 GB, to be refused
+	f.must(err)
 
 	manual, rules := metricsNamedIn(t, "docs/monitoring.md"), metricsNamedIn(t, "deploy/prometheus/alerts.yml")
 	f.eventually("the names agree", func() (err error) {

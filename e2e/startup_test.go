@@ -105,10 +105,10 @@ func TestTheWrongProgramForARoleNamesTheRightOne(t *testing.T) {
 	wantRefusal(t, "klamm-controller", c.Nodes[3], "klamm-broker")
 }
 
-func TestAnSSLListenerIsRefusedRatherThanServedInPlainText(t *testing.T) {
+func TestAnSSLListenerWithoutACertificateIsRefusedRatherThanServedInPlainText(t *testing.T) {
 	node := layOut(t, cluster.Options{Combined: 1, Listeners: []string{"SECURE"}}).Nodes[0]
 	node.Settings["listener.security.protocol.map"] = "CONTROLLER:PLAINTEXT,SECURE:SSL"
-	wantRefusal(t, "klamm-broker", node, "SECURE", "SSL")
+	wantRefusal(t, "klamm-broker", node, "SECURE", "ssl.keystore.location")
 }
 
 func TestABrokerWaitsForAQuorumThatStartsLater(t *testing.T) {
