@@ -72,6 +72,6 @@ func TestAProgramOutsideTheCheckoutUsesTheClient(t *testing.T) {
 	f.must(err)
 
 	run(program, user, "go", "mod", "edit", "-exclude", klamm+"/shared@v0.0.0", "-exclude", klamm+"/controller@v0.0.0")
-	run(program, user, "go", "get", klamm+"/shared", klamm+"/controller", klamm+"/broker/klammtest")
+	run(program, user, "go", "get", klamm+"/client", klamm+"/shared", klamm+"/controller", klamm+"/broker/klammtest")
 	run(program, user, "go", "test", ".")
 }
