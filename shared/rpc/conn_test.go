@@ -217,11 +217,11 @@ func TestClaimedSizeReservesNothing(t *testing.T) {
 		binary.BigEndian.PutUint32(start, 100<<20)
 		p := r.connect()
 		p.send(start)
-		if held := defaultQueuedMaxBytes - r.hub.bulk.freeBytes; held > 32*len(start) {
+		if held := defaultQueuedMaxBytes - r.hub.bulk.free(); held > 32*len(start) {
 			t.Errorf("%d bytes of a frame hold %d", len(start), held)
 		}
 		_ = p.Close()
-		if !p.isClosed() || r.hub.bulk.freeBytes != defaultQueuedMaxBytes {
+		if !p.isClosed() || r.hub.bulk.free() != defaultQueuedMaxBytes {
 			t.Error("the budget did not get its bytes back")
 		}
 	})
@@ -301,8 +301,8 @@ func TestOnAbandonRunsOnlyForUnansweredCalls(t *testing.T) {
 		<-late.Session.Done()
 		ran := false
 		late.OnAbandon(func() { ran = true })
-		if !p.isClosed() || !ran || r.hub.bulk.freeBytes != defaultQueuedMaxBytes {
-			t.Errorf("ran: %v; free bytes: %d", ran, r.hub.bulk.freeBytes)
+		if !p.isClosed() || !ran || r.hub.bulk.free() != defaultQueuedMaxBytes {
+			t.Errorf("ran: %v; free bytes: %d", ran, r.hub.bulk.free())
 		}
 	})
 }

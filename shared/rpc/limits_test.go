@@ -224,7 +224,7 @@ func TestThrottledConnectionIsToldAtOnceAndThenMuted(t *testing.T) {
 
 		p.send(bytes.Repeat(produce(1<<20), 2))
 		time.Sleep(time.Minute - time.Millisecond)
-		if r.started(0); r.hub.bulk.freeBytes != defaultQueuedMaxBytes {
+		if r.started(0); r.hub.bulk.free() != defaultQueuedMaxBytes {
 			t.Error("a muted connection holds some of the budget")
 		}
 		time.Sleep(time.Millisecond)
@@ -263,4 +263,10 @@ func TestPeerThatHasGoneLeavesLittleWorkBehind(t *testing.T) {
 			t.Error("still open")
 		}
 	})
+}
+
+func (b *budget) free() int {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.freeBytes
 }
