@@ -80,7 +80,10 @@ func (s *store) issuers() (*x509.CertPool, error) {
 	if pemBlock.Match(s.data) {
 		certificates, err = s.pemCertificates()
 	} else if certificates, err = pkcs12.DecodeTrustStore(s.data, s.password); err != nil {
-		_, certificates, err = s.decodePKCS12() // One file often serves as both stores.
+		// One file often serves as both stores.
+		if _, certificates, err = s.decodePKCS12(); err == nil {
+			certificates = withoutIssuers(certificates)
+		}
 	}
 	if err == nil && len(certificates) == 0 {
 		err = errors.New("it holds no certificate")
@@ -89,6 +92,22 @@ func (s *store) issuers() (*x509.CertPool, error) {
 		return nil, fmt.Errorf("%s: %w", s.name, err)
 	}
 	return poolOf(certificates), nil
+}
+
+// withoutIssuers leaves out the authorities that a key store holds only as the chain of its first certificate. Java
+// does not trust them either. One that was also imported as trusted is in the store twice.
+func withoutIssuers(certificates []*x509.Certificate) []*x509.Certificate {
+	for link := certificates[0]; !bytes.Equal(link.RawIssuer, link.RawSubject); {
+		at := slices.IndexFunc(certificates, func(c *x509.Certificate) bool {
+			return bytes.Equal(c.RawSubject, link.RawIssuer)
+		})
+		if at < 0 {
+			break
+		}
+		link = certificates[at]
+		certificates = slices.Delete(certificates, at, at+1)
+	}
+	return certificates
 }
 
 func (s *store) identity(keyPassword string) (identity tls.Certificate, err error) {
