@@ -26,11 +26,8 @@ const (
 )
 
 // benchConsole times every page of a console that watches a large cluster, and measures its memory.
-func benchConsole(ctx context.Context, o options, systems []system) ([]*table, error) {
-	if !slices.Contains(o.parts, "console") || len(systems) == 0 || systems[0].name != klamm {
-		return nil, nil
-	}
-	d, err := systems[0].deploy(ctx, 1, 3) // A fourth broker gives a drain somewhere to go.
+func benchConsole(ctx context.Context, o options, subject system) ([]*table, error) {
+	d, err := subject.deploy(ctx, 1, 3) // A fourth broker gives a drain somewhere to go.
 	if err != nil {
 		return nil, err
 	}

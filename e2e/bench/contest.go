@@ -43,6 +43,8 @@ var workloads = []workload{
 		prebuilt{batchBytes: 64 << 10, codec: kgo.Lz4Compression(), cpuGoal: atMostKafka}.run},
 	{"zstd", "Built batches of 64 KB before zstd", setup{nodes: 1},
 		prebuilt{batchBytes: 64 << 10, codec: kgo.ZstdCompression(), cpuGoal: atMostKafka}.run},
+	{"neighbours", "5,000 waiting consumers beside a producer", setup{nodes: 1}, neighbour(waitingConsumers).run},
+	{"neighbours", "A reader catching up from disk beside a producer", setup{nodes: 1}, neighbour(coldReader).run},
 	{"tools", "Kafka's own tools, one node", setup{nodes: 1}, runTools},
 	{"transactions", "Transactions, one node", setup{nodes: 1}, runTransactions},
 	{"rebalance", "200 members over 2,000 partitions, with group.protocol=consumer", setup{nodes: 1},
@@ -54,16 +56,6 @@ var workloads = []workload{
 	{"built-replicated", "Built batches of 16 KB, three replicas", setup{nodes: 3},
 		prebuilt{batchBytes: 16 << 10, cpuGoal: atMostOfKafka(0.6)}.run},
 	{"transactions", "Transactions, three nodes, three replicas", setup{nodes: 3}, runTransactions},
-}
-
-// contestParts returns the names by which -parts picks workloads.
-func contestParts() (parts []string) {
-	for _, w := range workloads {
-		if !slices.Contains(parts, w.part) {
-			parts = append(parts, w.part)
-		}
-	}
-	return parts
 }
 
 // contest runs the workloads of one setup. All systems stay up throughout, so that the JVM stays
@@ -83,9 +75,6 @@ func benchWorkloads(ctx context.Context, o options, systems []system, kind setup
 			c.workloads = append(c.workloads, w)
 			tables = append(tables, &table{title: w.title})
 		}
-	}
-	if len(tables) == 0 {
-		return nil, nil
 	}
 	for _, s := range systems {
 		if kind.tls {

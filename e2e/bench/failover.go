@@ -53,9 +53,6 @@ func faultNames() (names []string) {
 }
 
 func benchFailover(ctx context.Context, o options, systems []system) ([]*table, error) {
-	if !slices.Contains(o.parts, "failover") {
-		return nil, nil
-	}
 	t := &table{title: "Longest gap between acknowledgements when a leader is lost"}
 	var errs []error
 	for _, s := range systems {

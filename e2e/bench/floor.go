@@ -10,7 +10,6 @@ import (
 	"log"
 	"net"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"sort"
 	"strings"
@@ -21,32 +20,23 @@ import (
 	"github.com/klamm-mq/klamm/e2e/internal/cluster"
 )
 
-// floorArgument makes this program the floor: a server that only receives, checksums and appends, or only calls
-// sendfile. It answers rawPartition's requests, one connection to a partition at a time, and trusts them.
-const floorArgument = "serve-floor"
-
-// floorServer is a running floor.
+// floorServer is a running floor: a server that only receives, checksums and appends, or only calls sendfile. It
+// answers rawPartition's requests, one connection to a partition at a time, and trusts them.
 type floorServer struct {
 	*cluster.Process
 	addr, dir string
 }
 
 func startFloor(ctx context.Context, parent string) (*floorServer, error) {
-	self, selfErr := os.Executable()
-	dir, dirErr := os.MkdirTemp(parent, "klamm-floor-")
-	if err := errors.Join(selfErr, dirErr); err != nil {
+	dir, err := os.MkdirTemp(parent, "klamm-floor-")
+	if err != nil {
 		return nil, err
 	}
-	process, err := cluster.Spawn(exec.Command(self, floorArgument, dir), nil)
+	process, err := startChild(ctx, floorChild, dir)
 	if err != nil {
 		return nil, errors.Join(err, os.Remove(dir))
 	}
-	f := &floorServer{Process: process, dir: dir}
-	if err := process.WaitOutput(ctx, "\n"); err != nil {
-		return nil, errors.Join(err, f.close())
-	}
-	f.addr = strings.TrimSpace(process.Output())
-	return f, nil
+	return &floorServer{process, strings.TrimSpace(process.Output()), dir}, nil
 }
 
 func (f *floorServer) close() error { return errors.Join(f.Kill(), os.RemoveAll(f.dir)) }
@@ -58,7 +48,8 @@ type floorLog struct {
 }
 
 // serveFloor prints its address and serves until it is killed.
-func serveFloor(dir string) error {
+func serveFloor(args []string) error {
+	dir := args[0]
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return err

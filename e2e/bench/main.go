@@ -30,14 +30,17 @@ type options struct {
 	requests, rawBytes     int
 	ratePerSecond          int
 	latencyTime, warmUp    time.Duration
-	dir                    string
+	dir, beforeDir         string
 	settings               map[string]string
 }
 
 func main() {
 	log.SetFlags(log.Ltime)
-	if len(os.Args) == 3 && os.Args[1] == floorArgument {
-		log.Fatal(serveFloor(os.Args[2]))
+	if len(os.Args) > 1 && children[os.Args[1]] != nil {
+		if err := children[os.Args[1]](os.Args[2:]); err != nil {
+			log.Fatal(err)
+		}
+		return
 	}
 	o, err := parseFlags(os.Args[1:])
 	if err != nil {
@@ -57,9 +60,7 @@ func main() {
 func parseFlags(args []string) (options, error) {
 	o := options{settings: map[string]string{}}
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
-	subset(flags, &o.parts, "parts", append(contestParts(),
-		"startup", "stored", "wide", "crowded", "neighbours",
-		"upkeep", "quota", "tracing", "console", "failover")...)
+	subset(flags, &o.parts, "parts", partNames()...)
 	subset(flags, &o.systems, "systems", klamm, kafka, kafkaTuned)
 	subset(flags, &o.faults, "faults", faultNames()...)
 	flags.IntVar(&o.runs, "runs", 5, "runs of each system in every part but failover and compaction")
@@ -75,6 +76,7 @@ func parseFlags(args []string) (options, error) {
 	flags.DurationVar(&o.latencyTime, "latency-time", 3*time.Second, "length of a latency run")
 	flags.DurationVar(&o.warmUp, "warm-up", 30*time.Second, "least time under load before Kafka is measured")
 	flags.StringVar(&o.dir, "dir", os.TempDir(), "folder for the servers' data")
+	flags.StringVar(&o.beforeDir, "before", "", "`folder` with another build of Klamm, which runs wherever Kafka does")
 	flags.Func("set", "a server setting for all systems, as `key=value`; repeatable", func(s string) error {
 		key, value, ok := strings.Cut(s, "=")
 		if !ok {
@@ -129,27 +131,12 @@ func run(ctx context.Context, o options) error {
 	}
 	fmt.Printf("%s\n\nEach cell is a median, with the least and the greatest value in brackets.\n", machine)
 
-	untuned := slices.DeleteFunc(slices.Clone(systems), func(s system) bool { return s.name == kafkaTuned })
 	var errs []error
-	for _, part := range []func() ([]*table, error){
-		func() ([]*table, error) { return benchStartup(ctx, o, untuned) },
-		func() ([]*table, error) { return benchWorkloads(ctx, o, untuned, setup{nodes: 1}) },
-		func() ([]*table, error) { return benchWorkloads(ctx, o, untuned, setup{nodes: 1, tls: true}) },
-		func() ([]*table, error) { return benchWorkloads(ctx, o, untuned, setup{nodes: 3}) },
-		func() ([]*table, error) { return benchStored(ctx, o, systems) },
-		func() ([]*table, error) { return benchPartitions(ctx, o, systems) },
-		func() ([]*table, error) { return benchNeighbours(ctx, o, systems) },
-		func() ([]*table, error) { return benchUpkeep(ctx, o, systems) },
-		func() ([]*table, error) { return benchQuota(ctx, o, systems) },
-		func() ([]*table, error) { return benchTracing(ctx, o, systems, 1) },
-		func() ([]*table, error) { return benchTracing(ctx, o, systems, 3) },
-		func() ([]*table, error) { return benchConsole(ctx, o, systems) },
-		func() ([]*table, error) { return benchFailover(ctx, o, systems) },
-	} {
+	for _, part := range parts {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		tables, err := part()
+		tables, err := part.runIfChosen(ctx, o, systems)
 		for _, t := range tables {
 			fmt.Printf("\n%s", t)
 		}

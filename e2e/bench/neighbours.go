@@ -1,10 +1,11 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"strconv"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -12,104 +13,134 @@ import (
 )
 
 const (
-	waitingConsumers = 5000
+	waitingCount = 5000
 	// consumerWaitMs is the default of fetch.max.wait.ms.
 	consumerWaitMs = 500
+	coldBatchBytes = 16 << 10
 )
 
-// benchNeighbours measures what waiting and catching-up consumers cost the producers of another topic.
-func benchNeighbours(ctx context.Context, o options, systems []system) ([]*table, error) {
-	if !slices.Contains(o.parts, "neighbours") || systems[0].name != klamm {
-		return nil, nil
-	}
-	d, err := systems[0].deploy(ctx, 1, 0)
+// neighbour loads a host with consumers, and measures the producer of u meanwhile.
+type neighbour func(ctx context.Context, u upkeep, host *deployment) (paced, []sample, error)
+
+// run measures what the neighbour costs the producer of another topic. For Klamm it also sends the neighbour to a
+// second broker, which shows how much of that cost comes from sharing the machine.
+func (n neighbour) run(ctx context.Context, c *contest, d *deployment) ([]sample, error) {
+	u := upkeep{*c, d}
+	quiet, err := u.baseline(ctx, u.latencyTime)
 	if err != nil {
 		return nil, err
 	}
-	defer d.Close()
-	u := upkeep{contest{options: o, deployments: []*deployment{d}}, d}
-	beside := fmt.Sprintf(" beside %s records/s", formatNumber(float64(o.ratePerSecond)))
-	waiting := &table{title: formatNumber(waitingConsumers) + " waiting consumers" + beside}
-	cold := &table{title: "A reader catching up from disk" + beside}
-	for run := 0; run < o.runs && err == nil; run++ {
-		err = errors.Join(
-			d.step(ctx, "waiting consumers", func(ctx context.Context) error { return u.waiting(ctx, waiting) }),
-			d.step(ctx, "cold reader", func(ctx context.Context) error { return u.coldReader(ctx, cold) }))
+	busy, extra, err := n(ctx, u, d)
+	if err != nil {
+		return nil, err
 	}
-	return []*table{waiting, cold}, err
+	samples := append(compare(quiet, busy, "consuming"), extra...)
+	if d.name != klamm {
+		return samples, nil
+	}
+	other, err := d.deploy(ctx, 1, 0)
+	if err != nil {
+		return nil, err
+	}
+	apart, _, err := n(ctx, u, other)
+	if err := errors.Join(err, other.Close()); err != nil {
+		return nil, err
+	}
+	return append(samples, sample{"Produce p99 while consuming from a second broker, ms", apart.p99(), goal{}}), nil
 }
 
-// waiting keeps consumers at the end of an empty topic. Each fetches again when its wait is over.
-func (u upkeep) waiting(ctx context.Context, t *table) error {
-	quiet, err := u.baseline(ctx, u.latencyTime)
-	if err != nil {
-		return err
-	}
-	topic, err := u.d.newRawTopic(ctx, partitionCount)
-	if err := errors.Join(err, u.d.awaitHealthy(ctx)); err != nil {
-		return err
-	}
-	busy, err := u.produceDuring(ctx, func(ctx context.Context) (span interval, err error) {
-		ctx, stop := context.WithCancel(ctx)
-		defer stop()
-		consumers, running := errgroup.WithContext(ctx)
-		// Real consumers do not start together, so these start evenly over two waits.
-		start := time.Now()
-		for i := 0; i < waitingConsumers && err == nil; i++ {
-			var conn *rawPartition
-			if conn, err = topic.dial(running, i%partitionCount); err != nil {
-				break
-			}
-			consumers.Go(func() (err error) {
-				for err == nil {
-					_, err = conn.fetch(0, 1<<20, consumerWaitMs)
-				}
-				if ctx.Err() != nil {
-					return nil
-				}
-				return err
-			})
-			err = sleep(running, time.Until(start.Add(2*consumerWaitMs*time.Millisecond*time.Duration(i)/waitingConsumers)))
-		}
-		if span.from = time.Now().Add(latencyLeadIn); err == nil {
-			span, err = span.until(running, func() bool { return time.Since(span.from) > u.latencyTime })
-		}
-		stop()
-		return span, errors.Join(err, consumers.Wait())
-	})
-	if err != nil {
-		return err
-	}
-	t.add(klamm, compare(quiet, busy, "consumers waiting")...)
-	return u.d.deleteTopic(ctx, topic.name)
-}
-
-func (u upkeep) coldReader(ctx context.Context, t *table) error {
-	b, err := newBatches(16<<10, kgo.NoCompression())
-	if err != nil {
-		return err
-	}
-	s := store{deployment: u.d, batches: b}
-	if err := errors.Join(s.fill(ctx, 2*u.rawBytes), u.d.evict()); err != nil {
-		return err
-	}
-	quiet, err := u.baseline(ctx, u.latencyTime)
-	if err != nil {
-		return err
+// waitingConsumers keeps consumers at the end of an empty topic.
+func waitingConsumers(ctx context.Context, u upkeep, host *deployment) (paced, []sample, error) {
+	topic, err := host.newRawTopic(ctx, partitionCount)
+	if err := errors.Join(err, host.awaitHealthy(ctx)); err != nil {
+		return paced{}, nil, err
 	}
 	busy, err := u.produceDuring(ctx, func(ctx context.Context) (interval, error) {
-		conn, err := s.topic.dial(ctx, 0)
+		consumers, err := startChild(ctx, waitingChild, topic.addrs[0], topic.name)
+		if err != nil {
+			return interval{}, err
+		}
+		span := interval{from: time.Now().Add(latencyLeadIn)}
+		span, err = span.until(ctx, func() bool { return time.Since(span.from) > u.latencyTime })
+		if !consumers.Running() {
+			return span, fmt.Errorf("the consumers failed: %s", consumers.Output())
+		}
+		return span, errors.Join(err, consumers.Kill())
+	})
+	return busy, nil, errors.Join(err, host.deleteTopic(ctx, topic.name))
+}
+
+// waitForRecords takes an address and an empty topic. Each consumer fetches again when its wait is over.
+func waitForRecords(args []string) error {
+	topic := rawTopic{name: args[1], addrs: args[:1]}
+	consumers, ctx := errgroup.WithContext(context.Background())
+	// Real consumers do not start together, so these start evenly over two waits.
+	start := time.Now()
+	for i := range waitingCount {
+		conn, err := topic.dial(ctx, i%partitionCount)
+		if err != nil {
+			return errors.Join(err, context.Cause(ctx))
+		}
+		consumers.Go(conn.waitForever)
+		time.Sleep(time.Until(start.Add(2 * consumerWaitMs * time.Millisecond * time.Duration(i) / waitingCount)))
+	}
+	fmt.Println("waiting")
+	return consumers.Wait()
+}
+
+// waitForever makes no garbage, whose collection would take both cores from the server now and then.
+func (p *rawPartition) waitForever() error {
+	if _, err := p.fetch(0, 1<<20, consumerWaitMs); err != nil {
+		return err
+	}
+	request, first := p.fetchRequest(0, 1<<20, consumerWaitMs), bytes.Clone(p.frame)
+	for {
+		if _, err := p.Write(request); err != nil {
+			return err
+		}
+		if _, err := p.next(); err != nil {
+			return err
+		}
+		if !bytes.Equal(p.frame, first) {
+			return fmt.Errorf("the reply from an empty partition changed from %x to %x", first, p.frame)
+		}
+	}
+}
+
+// coldReader has one consumer read a partition that is not in the page cache, as fast as it can.
+func coldReader(ctx context.Context, u upkeep, host *deployment) (paced, []sample, error) {
+	b, err := newBatches(coldBatchBytes, kgo.NoCompression())
+	if err != nil {
+		return paced{}, nil, err
+	}
+	s, sizeBytes := store{deployment: host, batches: b}, 2*u.rawBytes
+	if err := errors.Join(s.fill(ctx, sizeBytes), host.evict(), touchMemory(sizeBytes+sizeBytes/2)); err != nil {
+		return paced{}, nil, err
+	}
+	busy, err := u.produceDuring(ctx, func(ctx context.Context) (interval, error) {
+		reader, err := startChild(ctx, readingChild, s.topic.addrs[0], s.topic.name, strconv.Itoa(s.count+1))
 		if err != nil {
 			return interval{}, err
 		}
 		from := time.Now()
-		err = conn.verify(b, s.count+1)
-		return interval{from, time.Now()}, err
+		status, err := reader.Wait(ctx)
+		if err != nil || status != 0 {
+			return interval{}, errors.Join(err, reader.Kill(), fmt.Errorf("the reader failed: %s", reader.Output()))
+		}
+		return interval{from, time.Now()}, nil
 	})
-	if err != nil {
+	rate := sample{"The reader's MB/s", megabytes(int64(sizeBytes)) / busy.span.to.Sub(busy.span.from).Seconds(), goal{}}
+	return busy, []sample{rate}, errors.Join(err, host.deleteTopic(ctx, s.topic.name))
+}
+
+// readRecords takes an address, a topic and the number of batches in its partition.
+func readRecords(args []string) error {
+	count, countErr := strconv.Atoi(args[2])
+	b, batchesErr := newBatches(coldBatchBytes, kgo.NoCompression())
+	conn, dialErr := dialPartition(context.Background(), args[0], args[1], 0)
+	if err := errors.Join(countErr, batchesErr, dialErr); err != nil {
 		return err
 	}
-	rate := sample{"The reader's MB/s", megabytes(int64(2*u.rawBytes)) / busy.elapsed.Seconds(), goal{}}
-	t.add(klamm, append(compare(quiet, busy, "reading"), rate)...)
-	return u.d.deleteTopic(ctx, s.topic.name)
+	fmt.Println("reading")
+	return conn.verify(b, count)
 }

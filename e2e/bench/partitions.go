@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -37,39 +36,39 @@ func (d *deployment) touch(ctx context.Context, topic string, partitions int) (s
 	return w.stream, nil
 }
 
-// benchPartitions measures Klamm with many partitions, on a new cluster for each run.
-func benchPartitions(ctx context.Context, o options, systems []system) (tables []*table, err error) {
-	for _, part := range []struct {
-		name, title string
-		nodes       int
-		run         func(context.Context, options, *deployment) ([]sample, error)
-	}{
-		{"wide", formatNumber(float64(o.partitions)) + " partitions on one node, 1% of them active", 1, runWide},
-		{"crowded", formatNumber(float64(o.partitions/10)) + " partitions with three replicas", 3, runCrowded},
-	} {
-		if !slices.Contains(o.parts, part.name) || systems[0].name != klamm {
-			continue
+func benchWide(ctx context.Context, o options, subject system) ([]*table, error) {
+	title := formatNumber(float64(o.partitions)) + " partitions on one node, 1% of them active"
+	return onNewClusters(ctx, o, subject, 1, title, runWide)
+}
+
+func benchCrowded(ctx context.Context, o options, subject system) ([]*table, error) {
+	title := formatNumber(float64(o.partitions/10)) + " partitions with three replicas"
+	return onNewClusters(ctx, o, subject, 3, title, runCrowded)
+}
+
+// onNewClusters gives each of up to three runs a cluster of its own.
+func onNewClusters(
+	ctx context.Context, o options, subject system, nodes int, title string,
+	run func(context.Context, options, *deployment) ([]sample, error),
+) ([]*table, error) {
+	t := &table{title: title}
+	for range min(o.runs, 3) {
+		d, err := subject.deploy(ctx, nodes, 0)
+		if err != nil {
+			return []*table{t}, err
 		}
-		t := &table{title: part.title}
-		tables = append(tables, t)
-		for range min(o.runs, 3) {
-			d, err := systems[0].deploy(ctx, part.nodes, 0)
-			if err != nil {
-				return tables, err
+		err = d.step(ctx, title, func(ctx context.Context) error {
+			samples, err := run(ctx, o, d)
+			if err == nil {
+				t.add(klamm, samples...)
 			}
-			err = d.step(ctx, part.name, func(ctx context.Context) error {
-				samples, err := part.run(ctx, o, d)
-				if err == nil {
-					t.add(klamm, samples...)
-				}
-				return err
-			})
-			if err := errors.Join(err, d.Close()); err != nil {
-				return tables, err
-			}
+			return err
+		})
+		if err := errors.Join(err, d.Close()); err != nil {
+			return []*table{t}, err
 		}
 	}
-	return tables, nil
+	return []*table{t}, nil
 }
 
 func runWide(ctx context.Context, o options, d *deployment) ([]sample, error) {

@@ -10,8 +10,15 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// idempotentInFlight is the most requests that an idempotent producer may have unanswered.
-const idempotentInFlight = 5
+const (
+	// idempotentInFlight is the most requests that an idempotent producer may have unanswered.
+	idempotentInFlight = 5
+	// fetchPasses makes fetching last about as long as producing.
+	fetchPasses = 3
+)
+
+// serverBound is the goal for producing built batches, where the server takes most of the CPU time.
+var serverBound = atLeastOfKafka(1.5)
 
 // rawTopic is a topic on a cluster or on the floor. Partitions are led by the addresses in turn.
 type rawTopic struct {
@@ -106,7 +113,12 @@ func (p prebuilt) load(ctx context.Context, c *contest, t rawTopic, b *batches) 
 	costs.out, err = t.servers.measure(func() error {
 		var group errgroup.Group
 		for partition, count := range stored {
-			group.Go(func() error { return producers[partition].verify(b, count) })
+			group.Go(func() (err error) {
+				for pass := 0; pass < fetchPasses && err == nil; pass++ {
+					err = producers[partition].verify(b, count)
+				}
+				return err
+			})
 		}
 		return group.Wait()
 	})
@@ -128,24 +140,29 @@ func (p prebuilt) run(ctx context.Context, c *contest, d *deployment) ([]sample,
 	}
 	if requests := float64(costs.batches); b.records == 1 {
 		return []sample{
-			{"Requests/s", requests / costs.in.elapsed.Seconds(), atLeastKafka},
+			{"Requests/s", requests / costs.in.elapsed.Seconds(), serverBound},
 			{"Server CPU, µs/request", float64(costs.in.serverCPU.Microseconds()) / requests, p.cpuGoal},
+			{"Server's share of all CPU", costs.in.serverShare(), goal{}},
 		}, nil
 	}
 	gigabytes := float64(costs.batches*b.records*recordBytes) / 1e9
-	in, out := costs.in.serverCPU.Seconds()/gigabytes, costs.out.serverCPU.Seconds()/gigabytes
+	in, out := costs.in.serverCPU.Seconds()/gigabytes, costs.out.serverCPU.Seconds()/fetchPasses/gigabytes
 	samples := []sample{
-		{"Produced, MB/s", 1000 * gigabytes / costs.in.elapsed.Seconds(), atLeastKafka},
-		{"Fetched, MB/s", 1000 * gigabytes / costs.out.elapsed.Seconds(), atLeastKafka},
+		{"Produced, MB/s", 1000 * gigabytes / costs.in.elapsed.Seconds(), serverBound},
+		{"Fetched, MB/s", 1000 * fetchPasses * gigabytes / costs.out.elapsed.Seconds(), atLeastKafka},
 		{"Server CPU producing, s/GB", in, p.cpuGoal},
 		{"Server CPU fetching, s/GB", out, atMostKafka},
+		{"Server's share of all CPU, producing", costs.in.serverShare(), goal{}},
+		{"Server's share of all CPU, fetching", costs.out.serverShare(), goal{}},
 	}
 	if !p.withFloor || d.isKafka() {
 		return samples, nil
 	}
 	floor, err := p.loadFloor(ctx, c, b)
-	floorIn, floorOut := floor.in.serverCPU.Seconds()/gigabytes, floor.out.serverCPU.Seconds()/gigabytes
+	floorIn, floorOut := floor.in.serverCPU.Seconds()/gigabytes, floor.out.serverCPU.Seconds()/fetchPasses/gigabytes
 	return append(samples,
+		sample{"Produced to the floor, MB/s", 1000 * gigabytes / floor.in.elapsed.Seconds(), goal{}},
+		sample{"Fetched from the floor, MB/s", 1000 * fetchPasses * gigabytes / floor.out.elapsed.Seconds(), goal{}},
 		sample{"The floor's CPU producing, s/GB", floorIn, goal{}},
 		sample{"The floor's CPU fetching, s/GB", floorOut, goal{}},
 		sample{"Producing ÷ the floor", in / floorIn, atMost(1.5)},

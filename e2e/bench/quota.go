@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -26,11 +25,8 @@ const (
 var withinTenPercent = goal{text: "0.9 to 1.1", least: 0.9, most: 1.1}
 
 // benchQuota has clients that would go as fast as they can produce and consume under a quota.
-func benchQuota(ctx context.Context, o options, systems []system) ([]*table, error) {
-	if !slices.Contains(o.parts, "quota") || len(systems) == 0 || systems[0].name != klamm {
-		return nil, nil
-	}
-	d, err := systems[0].deploy(ctx, 1, 0)
+func benchQuota(ctx context.Context, o options, subject system) ([]*table, error) {
+	d, err := subject.deploy(ctx, 1, 0)
 	if err != nil {
 		return nil, err
 	}

@@ -68,14 +68,18 @@ func dialPartition(ctx context.Context, addr, topic string, partition int32) (*r
 
 var formatter = kmsg.NewRequestFormatter(kmsg.FormatterClientID("bench"))
 
-// fetch returns what the partition has from an offset. It is valid until the next call.
-func (p *rawPartition) fetch(offset int64, maxBytes, maxWaitMs int32) ([]byte, error) {
+func (p *rawPartition) fetchRequest(offset int64, maxBytes, maxWaitMs int32) []byte {
 	wanted := kmsg.NewFetchRequestTopicPartition()
 	wanted.Partition, wanted.FetchOffset, wanted.PartitionMaxBytes = p.partition, offset, maxBytes
 	request := kmsg.NewPtrFetchRequest()
 	request.Version, request.ReplicaID, request.MinBytes, request.MaxWaitMillis = fetchVersion, -1, 1, maxWaitMs
 	request.Topics = []kmsg.FetchRequestTopic{{Topic: p.topic, Partitions: []kmsg.FetchRequestTopicPartition{wanted}}}
-	if _, err := p.Write(formatter.AppendRequest(nil, request, 0)); err != nil {
+	return formatter.AppendRequest(nil, request, 0)
+}
+
+// fetch returns what the partition has from an offset. It is valid until the next call.
+func (p *rawPartition) fetch(offset int64, maxBytes, maxWaitMs int32) ([]byte, error) {
+	if _, err := p.Write(p.fetchRequest(offset, maxBytes, maxWaitMs)); err != nil {
 		return nil, err
 	}
 	response := kmsg.FetchResponse{Version: fetchVersion}

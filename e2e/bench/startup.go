@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -12,9 +11,6 @@ import (
 const idleTime = 3 * time.Second
 
 func benchStartup(ctx context.Context, o options, systems []system) ([]*table, error) {
-	if !slices.Contains(o.parts, "startup") {
-		return nil, nil
-	}
 	t := &table{title: "Start-up of one node on a new directory"}
 	for range o.runs {
 		for _, s := range systems {

@@ -113,10 +113,7 @@ func (s *store) run(ctx context.Context, random *rand.Rand) (times storeTimes, e
 }
 
 // benchStored compares a node that stores -bytes with one that stores ten times as much.
-func benchStored(ctx context.Context, o options, systems []system) ([]*table, error) {
-	if !slices.Contains(o.parts, "stored") || systems[0].name != klamm {
-		return nil, nil
-	}
+func benchStored(ctx context.Context, o options, subject system) ([]*table, error) {
 	b, err := newBatches(16<<10, kgo.NoCompression())
 	if err != nil {
 		return nil, err
@@ -124,7 +121,7 @@ func benchStored(ctx context.Context, o options, systems []system) ([]*table, er
 	var stores [2]store
 	var sizes [2]string
 	for i, sizeBytes := range []int{o.rawBytes, storedFactor * o.rawBytes} {
-		d, err := systems[0].deploy(ctx, 1, 0)
+		d, err := subject.deploy(ctx, 1, 0)
 		if err != nil {
 			return nil, err
 		}

@@ -14,6 +14,7 @@ import (
 
 const (
 	klamm      = "klamm"
+	before     = "klamm-before"
 	kafka      = "kafka"
 	kafkaTuned = "kafka-tuned"
 )
@@ -55,12 +56,14 @@ func (s system) isKafka() bool { return s.options.Kafka != nil }
 
 func chooseSystems(ctx context.Context, o options) ([]system, error) {
 	var systems []system
-	for _, name := range []string{klamm, kafka, kafkaTuned} {
-		if !slices.Contains(o.systems, name) {
+	for _, name := range columns {
+		if name == before && o.beforeDir == "" || name != before && !slices.Contains(o.systems, name) {
 			continue
 		}
 		s := system{name, cluster.Options{Dir: o.dir, Settings: maps.Clone(commonSettings)}}
-		if name != klamm {
+		if name == before {
+			s.options.BinDir = o.beforeDir
+		} else if name != klamm {
 			classpath, err := kafkadist.Classpath(ctx)
 			if err != nil {
 				return nil, err

@@ -9,9 +9,9 @@ import (
 	"strings"
 )
 
-var columns = []string{klamm, kafka, kafkaTuned}
+var columns = []string{klamm, before, kafka, kafkaTuned}
 
-var headings = map[string]string{klamm: "Klamm", kafka: "Kafka", kafkaTuned: "Kafka, tuned"}
+var headings = map[string]string{klamm: "Klamm", before: "Before", kafka: "Kafka", kafkaTuned: "Kafka, tuned"}
 
 // goal bounds Klamm's median. The zero goal is none.
 type goal struct {
@@ -29,6 +29,11 @@ func atMost(limit float64) goal { return goal{text: "at most " + formatNumber(li
 
 func atMostOfKafka(share float64) goal {
 	return goal{text: "at most " + formatNumber(share) + " of Kafka's", most: share, ofKafka: true}
+}
+
+func atLeastOfKafka(times float64) goal {
+	text := "at least " + formatNumber(times) + " times Kafka's"
+	return goal{text: text, least: times, most: math.Inf(1), ofKafka: true}
 }
 
 func atLeast(limit float64) goal {

@@ -25,16 +25,13 @@ const (
 )
 
 // benchTracing gives the same load to a cluster with tracing off and one with it on, in turn.
-func benchTracing(ctx context.Context, o options, systems []system, nodes int) ([]*table, error) {
-	if !slices.Contains(o.parts, "tracing") || len(systems) == 0 || systems[0].name != klamm {
-		return nil, nil
-	}
+func benchTracing(ctx context.Context, o options, subject system, nodes int) ([]*table, error) {
 	collector := otlp.New()
 	collector.Start()
 	defer collector.Close()
 	c := contest{options: o}
 	for _, endpoint := range []string{"", collector.URL} {
-		s := systems[0]
+		s := subject
 		s.options.Settings = maps.Clone(s.options.Settings)
 		s.options.Settings["otel.exporter.otlp.endpoint"] = endpoint
 		d, err := s.deploy(ctx, nodes, 0)

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -20,11 +19,8 @@ import (
 const maxPacedTime = 3 * time.Minute
 
 // benchUpkeep measures what compaction and retention cost the producers of another topic on the same node.
-func benchUpkeep(ctx context.Context, o options, systems []system) ([]*table, error) {
-	if !slices.Contains(o.parts, "upkeep") || len(systems) == 0 || systems[0].name != klamm {
-		return nil, nil
-	}
-	s := systems[0]
+func benchUpkeep(ctx context.Context, o options, subject system) ([]*table, error) {
+	s := subject
 	s.options.Settings = maps.Clone(s.options.Settings)
 	// Only so that the work starts when it is asked for.
 	s.options.Settings["log.cleaner.backoff.ms"] = "50"
@@ -153,8 +149,10 @@ type paced struct {
 	latenciesMs []float64
 }
 
+func (p paced) p99() float64 { return quantile(p.latenciesMs, 0.99) }
+
 func compare(quiet, busy paced, work string) []sample {
-	without, with := quantile(quiet.latenciesMs, 0.99), quantile(busy.latenciesMs, 0.99)
+	without, with := quiet.p99(), busy.p99()
 	return []sample{
 		{"Produce p99 without " + work + ", ms", without, goal{}},
 		{"Produce p99 while " + work + ", ms", with, goal{}},

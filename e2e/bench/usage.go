@@ -1,39 +1,22 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"log"
 	"os"
 	"runtime"
-	"strconv"
 	"syscall"
 	"time"
-)
 
-// tick is the unit of CPU time in /proc, which Linux fixes at a hundredth of a second.
-const tick = 10 * time.Millisecond
+	"golang.org/x/sys/unix"
+)
 
 // usage is what processes have taken of the machine.
 type usage struct {
 	cpu      time.Duration // user and system, all threads
 	rssBytes int64
-}
-
-func parseStat(stat []byte) (usage, error) {
-	// The fields follow the program's name, which may hold spaces and brackets.
-	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
-	const userField, systemField, rssField = 11, 12, 21
-	if len(fields) <= rssField {
-		return usage{}, fmt.Errorf("too few fields in %q", stat)
-	}
-	user, userErr := strconv.ParseInt(string(fields[userField]), 10, 64)
-	system, systemErr := strconv.ParseInt(string(fields[systemField]), 10, 64)
-	pages, pagesErr := strconv.ParseInt(string(fields[rssField]), 10, 64)
-	return usage{time.Duration(user+system) * tick, pages * int64(os.Getpagesize())},
-		errors.Join(userErr, systemErr, pagesErr)
 }
 
 // processes are servers, by process id.
@@ -55,31 +38,39 @@ func usageOf(deployments ...*deployment) (usage, error) { return processesOf(dep
 
 func (all processes) usage() (total usage, err error) {
 	for _, pid := range all {
-		stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+		statm, err := os.ReadFile(fmt.Sprintf("/proc/%d/statm", pid))
 		if err != nil {
 			return total, fmt.Errorf("a server has ended: %w", err)
 		}
-		u, err := parseStat(stat)
-		if err != nil {
-			return total, err
+		var mappedPages, residentPages int64
+		var cpu unix.Timespec
+		_, err = fmt.Sscan(string(statm), &mappedPages, &residentPages)
+		if err := errors.Join(err, unix.ClockGettime(cpuClock(pid), &cpu)); err != nil {
+			return total, fmt.Errorf("the usage of process %d: %w", pid, err)
 		}
-		total.cpu += u.cpu
-		total.rssBytes += u.rssBytes
+		total.cpu += time.Duration(cpu.Nano())
+		total.rssBytes += residentPages * int64(os.Getpagesize())
 	}
 	return total, nil
 }
 
+// cpuClock is clock_getcpuclockid(3). The times in /proc count hundredths of a second, too few for a short run.
+func cpuClock(pid int) int32 { return int32(^pid<<3 | 2) }
+
 // cost is what one piece of work took.
 type cost struct {
 	elapsed, serverCPU time.Duration
+	clientCPU          time.Duration // of this process
 	peakRSSBytes       int64
 }
 
 func (d *deployment) measure(work func() error) (cost, error) { return processesOf(d).measure(work) }
 
 func (all processes) measure(work func() error) (c cost, err error) {
+	client := processes{os.Getpid()}
 	before, err := all.usage()
-	if err != nil {
+	clientBefore, clientErr := client.usage()
+	if err := errors.Join(err, clientErr); err != nil {
 		return c, err
 	}
 	samples := time.NewTicker(100 * time.Millisecond)
@@ -101,13 +92,18 @@ func (all processes) measure(work func() error) (c cost, err error) {
 		c.serverCPU = now.cpu - before.cpu
 		c.peakRSSBytes = max(c.peakRSSBytes, now.rssBytes)
 	}
-	return c, nil
+	clientAfter, err := client.usage()
+	c.clientCPU = clientAfter.cpu - clientBefore.cpu
+	return c, err
 }
+
+// serverShare is the servers' part of all the CPU time.
+func (c cost) serverShare() float64 { return float64(c.serverCPU) / float64(c.serverCPU+c.clientCPU) }
 
 // settle keeps one run from paying for the last: it writes out dirty pages, collects the client's garbage
 // and lets the servers finish what they do in the background, such as compiling.
 func settle(ctx context.Context, deployments ...*deployment) error {
-	const window, quiet, maxWindows = 200 * time.Millisecond, 3 * tick, 25
+	const window, quiet, maxWindows = 200 * time.Millisecond, 30 * time.Millisecond, 25
 	syscall.Sync()
 	runtime.GC()
 	for range maxWindows {

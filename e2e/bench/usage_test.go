@@ -1,30 +1,27 @@
+//go:build linux
+
 package main
 
 import (
 	"os"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
-const statLine = "77 (a) b (c) S 1 77 77 0 -1 4194304 900 0 0 0 120 35 7 9 20 0 12 0 5000 123456789 250 0\n"
-
-func TestStatGivesOwnCPUTimeAndResidentMemoryWhateverTheProgramsName(t *testing.T) {
-	want := usage{1550 * time.Millisecond, 250 * int64(os.Getpagesize())}
-	if got, err := parseStat([]byte(statLine)); err != nil || got != want {
-		t.Errorf("got %+v, %v; want %+v", got, err, want)
+func TestUsageIsTheProcesssOwnClockAndMemory(t *testing.T) {
+	var from, to unix.Timespec
+	fromErr := unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &from)
+	got, err := processes{os.Getpid()}.usage()
+	toErr := unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &to)
+	if fromErr != nil || err != nil || toErr != nil {
+		t.Fatal(fromErr, err, toErr)
 	}
-	if got, err := parseStat([]byte(statLine[:60])); err == nil {
-		t.Errorf("a cut line gave %+v", got)
+	if got.cpu < time.Duration(from.Nano()) || got.cpu > time.Duration(to.Nano()) {
+		t.Errorf("%d ns of CPU time is not between %d and %d", got.cpu, from.Nano(), to.Nano())
 	}
-}
-
-func FuzzStat(f *testing.F) {
-	f.Add([]byte(statLine))
-	f.Fuzz(func(t *testing.T, stat []byte) {
-		plain, plainErr := parseStat(stat)
-		named, namedErr := parseStat(append([]byte("1 (a 2 3)"), stat...))
-		if plain != named || (plainErr == nil) != (namedErr == nil) {
-			t.Errorf("a program's name changed %+v, %v to %+v, %v", plain, plainErr, named, namedErr)
-		}
-	})
+	if got.rssBytes < 1<<20 || got.rssBytes > 1<<30 {
+		t.Errorf("%d bytes are resident", got.rssBytes)
+	}
 }

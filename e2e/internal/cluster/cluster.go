@@ -36,6 +36,8 @@ type Options struct {
 	LogDirs int
 	// Dir is where the cluster's temporary folder is made. The default is the system's.
 	Dir string
+	// BinDir, when set, holds another build of Klamm's programs.
+	BinDir string
 	// Kafka, when set, runs Apache Kafka in place of Klamm.
 	Kafka *Kafka
 	// Security, when set, secures the listeners. The default one is then named SASL_SSL.

@@ -26,6 +26,9 @@ func newServer(options Options) (server, error) {
 		}
 		return s, nil
 	}
+	if options.BinDir != "" {
+		return klammServer{binDir: options.BinDir}, nil
+	}
 	dir, err := BinDir()
 	return klammServer{binDir: dir}, err
 }
