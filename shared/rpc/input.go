@@ -32,7 +32,7 @@ type input struct {
 // Feed takes bytes that the driver has read, and handles the requests they complete. It keeps no reference
 // to data. When it returns false the driver stops reading until Link.StartReading.
 //
-// A driver that calls Feed and Resume on a single goroutine may pass its socket as more, a reader that
+// A driver that never calls Feed and Resume at the same time may pass its socket as more, a reader that
 // never blocks. The rest of a large frame is then read straight into place.
 func (c *Conn) Feed(data []byte, more io.Reader) (keepReading bool) {
 	c.touch()

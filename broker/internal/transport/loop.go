@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"sync"
+	"time"
 
 	"github.com/panjf2000/gnet/v2"
 )
@@ -19,6 +20,8 @@ const readOnBytes = 32 << 10
 // among them anew whenever a paused connection returns.
 type loop struct {
 	gnet.BuiltinEventEngine
+	server    *Server
+	index     int
 	client    *gnet.Client
 	enrolling sync.WaitGroup
 }
@@ -27,10 +30,11 @@ type loop struct {
 type enrollment struct {
 	socket *socket
 	opened bool
+	next   *loop // set if the stay ends so that the socket can move there
 }
 
-func startLoop(logger *slog.Logger) (*loop, error) {
-	l := new(loop)
+func startLoop(s *Server, index int, logger *slog.Logger) (*loop, error) {
+	l := &loop{server: s, index: index}
 	var err error
 	if l.client, err = gnet.NewClient(l, gnet.WithLogger(gnetLogger{logger})); err != nil {
 		return nil, err
@@ -67,28 +71,41 @@ func (*loop) OnOpen(c gnet.Conn) ([]byte, gnet.Action) {
 }
 
 // OnTraffic implements gnet.EventHandler.
-func (*loop) OnTraffic(c gnet.Conn) gnet.Action {
-	s := c.Context().(*enrollment).socket
+func (l *loop) OnTraffic(c gnet.Conn) gnet.Action {
+	e := c.Context().(*enrollment)
+	s, began := e.socket, time.Since(l.server.started)
 	data, _ := c.Next(-1) // taking all there is cannot fail
 	var more io.Reader
 	if len(data) >= readOnBytes {
 		more = s
 	}
-	if !s.conn.Feed(data, more) {
+	s.turn.Lock()
+	defer s.turn.Unlock()
+	keepReading := s.conn.Feed(data, more)
+	next := l.server.charge(l.index, &s.load, began, time.Since(l.server.started))
+	if !keepReading {
+		// It cannot move now, because the Conn may call StartReading before this stay has ended.
 		return gnet.Close // gnet cannot pause; OnClose keeps the socket open
+	}
+	if next != l.index {
+		e.next = l.server.loops[next]
+		return gnet.Close
 	}
 	return gnet.None
 }
 
 // OnClose implements gnet.EventHandler. The cause is nil unless the peer ended the stay.
 func (*loop) OnClose(c gnet.Conn, cause error) gnet.Action {
-	s := c.Context().(*enrollment).socket
+	e := c.Context().(*enrollment)
+	s := e.socket
 	if cause != nil {
 		s.conn.EndInput()
 	}
 	// After the peer's close only its replies depend on the socket; its requests are handled regardless.
 	if err := s.detach(); err != nil && cause == nil {
 		s.conn.Fail(fmt.Errorf("pausing the connection: %w", err))
+	} else if e.next != nil && cause == nil {
+		s.moveTo(e.next)
 	}
 	return gnet.None
 }

@@ -1,9 +1,9 @@
-// Package transport runs the broker's plain-text connections on gnet's event loops. It only moves bytes:
+// Package transport runs the broker's connections on gnet's event loops. It only moves bytes:
 // ordering and limits are rpc.Conn's. Handlers run on a loop; Serve and Close may be called from any
 // goroutine but a loop's.
 //
 // gnet supplies polling and the first read of each turn. Its connection buffers stay empty, because they
-// have no limit. A connection belongs to one loop for life, and its descriptor is used off that loop only
+// have no limit. A connection is on one loop at a time, and its descriptor is used off that loop only
 // under the lock that the loop takes before closing it, so bytes never reach a reused descriptor.
 package transport
 
@@ -14,6 +14,7 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/klamm-mq/klamm/shared/processors"
 	"github.com/klamm-mq/klamm/shared/rpc"
@@ -30,14 +31,19 @@ type Listener struct {
 // Options configures a Server.
 type Options struct {
 	rpc.ServerOptions
-	// Loops is the number of event loops. The default leaves one core for other goroutines.
+	// Loops is the number of event loops. The default is one for each core.
 	Loops int
 }
+
+// chargeFunc is balancer.charge.
+type chargeFunc func(loop int, conn *meter, began, now time.Duration) (next int)
 
 // Server serves a table of APIs on some listeners.
 type Server struct {
 	hub       *rpc.Hub
 	loops     []*loop
+	started   time.Time
+	charge    chargeFunc
 	accepted  atomic.Uint64
 	closeOnce sync.Once
 }
@@ -45,10 +51,15 @@ type Server struct {
 // Serve takes ownership of the listeners, even if it fails, and serves t on them in the background.
 // They are accepted from outside gnet, whose own acceptor stops for good when descriptors run out.
 func Serve(listeners []Listener, t *rpc.Table, o Options) (*Server, error) {
-	s := &Server{hub: rpc.NewHub(t, o.ServerOptions)}
+	o.Loops = cmp.Or(max(o.Loops, 0), min(processors.Count(), maxDefaultLoops))
+	return serve(listeners, t, o, newBalancer(o.Loops).charge)
+}
+
+func serve(listeners []Listener, t *rpc.Table, o Options, charge chargeFunc) (*Server, error) {
+	s := &Server{hub: rpc.NewHub(t, o.ServerOptions), started: time.Now(), charge: charge}
 	logger := cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
-	for range cmp.Or(max(o.Loops, 0), min(max(processors.Count()-1, 1), maxDefaultLoops)) {
-		l, err := startLoop(logger)
+	for index := range o.Loops {
+		l, err := startLoop(s, index, logger)
 		if err != nil {
 			s.Close()
 			for _, listener := range listeners {

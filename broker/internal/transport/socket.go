@@ -18,13 +18,16 @@ import (
 // socket is the rpc.Link of a connection on a loop. While it is being read, its one descriptor is gnet's.
 // While it is paused, or has replies to send after the peer's last byte, it owns a duplicate instead.
 type socket struct {
-	loop     *loop
 	conn     *rpc.Conn
 	accepted net.Conn // until the first StartReading
 
+	turn sync.Mutex // held across Feed and Resume, which two loops may call just after a move
+	load meter      // guarded by turn
+
 	mu       sync.Mutex // held across every use of fd
-	fd       int        // -1 when there is none
-	attached gnet.Conn  // nil when fd is not gnet's; changed only on the loop
+	loop     *loop
+	fd       int       // -1 when there is none
+	attached gnet.Conn // nil when fd is not gnet's; changed only on the loop
 	events   gnet.EventLoop
 	draining *os.File // the duplicate on which Drain waits
 	closed   bool
@@ -97,9 +100,25 @@ func (s *socket) Read(p []byte) (int, error) {
 }
 
 func (s *socket) StartReading() {
-	conn := s.accepted
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.startReadingLocked()
+}
+
+// moveTo goes on reading on another loop, after the socket has left its last.
+func (s *socket) moveTo(l *loop) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.closed { // or that loop may have stopped
+		s.loop = l
+		s.startReadingLocked()
+	}
+}
+
+func (s *socket) startReadingLocked() {
+	conn, l := s.accepted, s.loop
 	s.accepted = nil
-	s.loop.enrolling.Go(func() {
+	l.enrolling.Go(func() {
 		var err error
 		if conn == nil {
 			conn, err = s.reopen()
@@ -107,7 +126,7 @@ func (s *socket) StartReading() {
 		if err == nil && conn.RemoteAddr() == nil {
 			s.readRemains(conn)
 		} else if err == nil {
-			err = s.loop.enroll(s, conn)
+			err = l.enroll(s, conn)
 		}
 		if err != nil {
 			s.conn.Fail(fmt.Errorf("handing the connection to its event loop: %w", err))
@@ -145,6 +164,8 @@ func (s *socket) Wake() {
 
 // Run is the task that Wake posts to the loop.
 func (s *socket) Run(context.Context) error {
+	s.turn.Lock()
+	defer s.turn.Unlock()
 	s.conn.Resume()
 	return nil
 }
