@@ -83,6 +83,7 @@ type Server struct {
 	source    Source
 	opts      Options
 	sessions  *cache
+	alarms    alarms
 	coldReads chan struct{}
 	leaving   atomic.Bool
 }
@@ -119,7 +120,8 @@ type request struct {
 	full      bool                      // the reply lists every partition, not only those with news
 	overQuota bool                      // the reply comes at once, without records
 
-	timer        *time.Timer
+	alarm        alarm
+	waited       bool // its alarm has been set
 	deadline     time.Time
 	untilAllowed time.Duration // not 0 if the last collect left records out for the throttle
 	expired      bool          // guarded by session.mu
@@ -209,13 +211,13 @@ func (r *request) drive(mayBlock bool) {
 			return
 		case notEnough:
 		}
-		if r.timer == nil {
-			expire := func() { r.session.expire(r) }
-			r.timer = time.AfterFunc(time.Duration(r.MaxWaitMillis)*time.Millisecond, expire)
-			r.call.OnAbandon(expire)
+		if !r.waited {
+			r.waited = true
+			r.server.alarms.set(r, r.deadline)
+			r.call.OnAbandon(r.expire)
 		}
 		if r.untilAllowed > 0 && r.untilAllowed < time.Until(r.deadline) {
-			r.timer.Reset(r.untilAllowed)
+			r.server.alarms.set(r, time.Now().Add(r.untilAllowed))
 		}
 		if r.session.park(r) {
 			return
@@ -223,9 +225,11 @@ func (r *request) drive(mayBlock bool) {
 	}
 }
 
+func (r *request) expire() { r.session.expire(r) }
+
 func (r *request) reply() {
-	if r.timer != nil {
-		r.timer.Stop()
+	if r.waited {
+		r.server.alarms.stop(r)
 	}
 	for _, e := range r.session.active {
 		res := &e.result
