@@ -184,6 +184,10 @@ func (f *file) read(p []byte, pos int64) (n int, err error) {
 	return n, err
 }
 
+func (f *file) prefetch(fromPos, toPos int64) error {
+	return f.with(func(h vfs.File) error { return h.Prefetch(fromPos, toPos-fromPos) })
+}
+
 func (f *file) sync() error { return f.with(vfs.File.Sync) }
 
 func (f *file) truncate(sizeBytes int64) error {

@@ -84,28 +84,47 @@ func (t *table) at(i int64) (entry, error) {
 	return t.decode(row), nil
 }
 
+// block is some adjacent entries of a table, kept from one search to the next.
+type block struct {
+	first int64
+	rows  []byte
+}
+
+func (t *table) block(from, to int64) (block, error) {
+	rows, err := t.rows(from, to)
+	return block{from, rows}, err
+}
+
 // search counts the leading entries that are before a target, and returns the last of them.
 func (t *table) search(before func(entry) bool) (count int64, last entry, err error) {
-	var block []byte // the candidates, once they are few enough to read together
-	var blockStart int64
+	return t.searchNear(new(block), before)
+}
+
+// searchNear is search that reads nothing if the answer lies within near. It leaves there the block that it read.
+func (t *table) searchNear(near *block, before func(entry) bool) (count int64, last entry, err error) {
 	for end := t.len(); count < end; {
-		if block == nil && (end-count)*t.width <= maxPendingBytes {
-			if block, err = t.rows(count, end); err != nil {
+		// The entries of near that are still candidates.
+		from, to := max(count, near.first), min(end, near.first+int64(len(near.rows))/t.width)
+		probe := (count + end) / 2
+		var e entry
+		switch {
+		case from < to:
+			probe = (from + to) / 2
+			e = t.decode(near.rows[(probe-near.first)*t.width:])
+		case (end-count)*t.width <= maxPendingBytes:
+			if *near, err = t.block(count, end); err != nil {
 				return 0, entry{}, err
 			}
-			blockStart = count
-		}
-		middle := (count + end) / 2
-		var e entry
-		if block != nil {
-			e = t.decode(block[(middle-blockStart)*t.width:])
-		} else if e, err = t.at(middle); err != nil {
-			return 0, entry{}, err
+			continue
+		default:
+			if e, err = t.at(probe); err != nil {
+				return 0, entry{}, err
+			}
 		}
 		if before(e) {
-			count, last = middle+1, e
+			count, last = probe+1, e
 		} else {
-			end = middle
+			end = probe
 		}
 	}
 	return count, last, nil

@@ -43,6 +43,7 @@ type Log struct {
 	waiting       bool         // it is in Store.waiting; under Store.maintaining
 	unstable      atomic.Bool  // some transaction may lack a committed marker; written under mu
 	inDoubt       atomic.Bool  // a copy of aborts.doubt.Exists
+	lastRead      bookmark
 
 	// staging lets one segment at a time be rewritten. It is held while callers' filters run.
 	staging sync.Mutex

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -55,9 +56,13 @@ func (l *Log) readStored(offset int64, want readLimits) (r *Range, err error) {
 		if offset < v.logStart {
 			return kerr.OffsetOutOfRange
 		}
-		found, err := v.locate(offset, want)
+		w := v.walk(v.start(), headerReadBytes)
+		found, err := w.locate(offset, want, &l.lastRead)
 		if err == nil {
 			r, err = l.newRange(v.data, found)
+		}
+		if r != nil {
+			r.cachedPos = w.cachedPos
 		}
 		return err
 	})
@@ -101,15 +106,27 @@ func (l *Log) readRecent(offset int64, want readLimits) (*file, span, error) {
 	return nil, span{}, nil
 }
 
+// bookmark is where a log's last stored read ended. The next usually begins there, and then needs one read of the
+// index. It is only a guess, so its parts need not agree.
+type bookmark struct{ offset, indexed atomic.Int64 }
+
 // locate answers a read from the index and the headers near its two ends.
-func (v *view) locate(offset int64, want readLimits) (span, error) {
+func (w *walker) locate(offset int64, want readLimits, mark *bookmark) (span, error) {
+	v := w.view
 	if d, ok := v.damageFrom(offset); ok {
 		if d.from.offset <= offset {
 			return span{}, ErrDamaged
 		}
 		want.endOffset = min(want.endOffset, d.from.offset)
 	}
-	w, err := v.seek(offset)
+	var err error
+	if offsets := &v.index.offsets; mark.offset.Load() == offset {
+		first := max(min(mark.indexed.Load(), offsets.len())-1, 0)
+		w.near, err = offsets.block(first, min(first+maxPendingBytes/offsetEntryBytes, offsets.len()))
+	}
+	if err == nil {
+		err = w.seek(offset, offset)
+	}
 	if err != nil {
 		return span{}, err
 	}
@@ -117,6 +134,7 @@ func (v *view) locate(offset int64, want readLimits) (span, error) {
 	if want.allow(from, v.limit(), false) {
 		return span{from, v.limit()}, nil
 	}
+	w.prefetching = true
 	err = w.skip(func(e entry) bool { return e.offset < want.endOffset && e.value-from.pos <= want.maxBytes })
 	if err != nil {
 		return span{}, err
@@ -130,6 +148,8 @@ func (v *view) locate(offset int64, want readLimits) (span, error) {
 		to = next
 		return to.offset < want.endOffset, nil
 	})
+	mark.offset.Store(to.offset)
+	mark.indexed.Store(w.indexed)
 	return span{from, to}, err
 }
 
@@ -141,6 +161,8 @@ type Range struct {
 	file   *file
 	pinned vfs.File // nil when Ranges hold too many descriptors; each use then borrows one
 	span   span
+	// Read has itself prefetched the bytes before this position.
+	cachedPos int64
 }
 
 // Len returns the size in bytes.
@@ -171,9 +193,7 @@ func (r *Range) Sendfile() (fd uintptr, off int64, ok bool) {
 
 // Prefetch waits until the bytes are in the page cache.
 func (r *Range) Prefetch() error {
-	return r.dir.readFailed(r.file.with(func(h vfs.File) error {
-		return h.Prefetch(r.span.from.pos, int64(r.Len()))
-	}))
+	return r.dir.readFailed(r.file.prefetch(min(max(r.span.from.pos, r.cachedPos), r.span.to.pos), r.span.to.pos))
 }
 
 // Release lets the descriptor be closed.

@@ -140,10 +140,14 @@ func (v *view) seek(offset int64) (*walker, error) { return v.seekVia(offset, of
 // seekVia is seek by way of the last index entry at or below via.
 func (v *view) seekVia(via, offset int64) (*walker, error) {
 	w := v.walk(v.start(), headerReadBytes)
+	return w, w.seek(via, offset)
+}
+
+func (w *walker) seek(via, offset int64) error {
 	if err := w.skip(func(e entry) bool { return e.offset <= via }); err != nil {
-		return nil, err
+		return err
 	}
-	return w, w.each(func(header batch.Batch) (bool, error) { return header.LastOffset() < offset, nil })
+	return w.each(func(header batch.Batch) (bool, error) { return header.LastOffset() < offset, nil })
 }
 
 // seekTimeEntry is seek for an entry of the time index, which it checks against the batch.

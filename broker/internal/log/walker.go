@@ -26,6 +26,12 @@ type walker struct {
 	current   [batch.HeaderSize]byte
 	buffer    []byte
 	bufferPos int64
+
+	near    block // of the offset index
+	indexed int64 // the entries that the last skip passed
+
+	prefetching bool  // what skip passes will be read too
+	cachedPos   int64 // up to where skip has brought that into the page cache
 }
 
 func (v *view) walk(from place, readBytes int64) *walker {
@@ -125,9 +131,16 @@ func (w *walker) jump(e entry) error {
 
 // skip moves forward to the last indexed batch that is before a target.
 func (w *walker) skip(before func(entry) bool) error {
-	count, last, err := w.view.index.offsets.search(before)
+	count, last, err := w.view.index.offsets.searchNear(&w.near, before)
+	w.indexed = count
 	if err != nil || count == 0 || last.value <= w.at.pos {
 		return err
+	}
+	if w.prefetching {
+		// Reading the far header first would look like random access to the kernel, and end its reading ahead.
+		if w.view.data.prefetch(w.at.pos, last.value) == nil { // whoever reads the bytes meets any error again
+			w.cachedPos = last.value
+		}
 	}
 	return w.jump(last)
 }
