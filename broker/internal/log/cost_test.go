@@ -1,6 +1,8 @@
 package log_test
 
 import (
+	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -116,6 +118,33 @@ func TestAppendIsOneWriteAndAHotReadTouchesNoFile(t *testing.T) {
 	}
 	if m.store.Maintain(m.now.Add(time.Minute)); l.Hot(4) || !l.Hot(10) {
 		t.Fatalf("a minute later, offset 4 is hot: %t; the end: %t", l.Hot(4), l.Hot(10))
+	}
+}
+
+func TestCatchingUpReadsTheIndexOnceAndTheRecordsInOrder(t *testing.T) {
+	const end, batchesPerRead = 6000, 200
+	config := log.Config{IndexIntervalBytes: 1}
+	m := newMachine(t).start()
+	m.appendSample(m.open(events, config), end)
+	m.stop()
+	l := m.start().open(events, config)
+	for offset := int64(0); offset < end-2*batchesPerRead; offset += 2 * batchesPerRead {
+		var done []string
+		m.fault = func(op vfs.Op, path string) error {
+			done = append(done, string(op)+" "+filepath.Ext(path))
+			return nil
+		}
+		r, err := l.Read(offset, end, batchesPerRead*batchBytes, true)
+		m.must(err)
+		m.must(r.Prefetch())
+		r.Release()
+		if r.EndsAt() != offset+2*batchesPerRead {
+			t.Fatalf("a read at %d ends at %d", offset, r.EndsAt())
+		}
+		want := []string{"read .index", "read .log", "prefetch .log", "read .log", "prefetch .log"}
+		if offset > 0 && !slices.Equal(done, want) {
+			t.Fatalf("a read at %d does %q, want %q", offset, done, want)
+		}
 	}
 }
 

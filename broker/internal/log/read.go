@@ -121,7 +121,8 @@ func (w *walker) locate(offset int64, want readLimits, mark *bookmark) (span, er
 	}
 	var err error
 	if offsets := &v.index.offsets; mark.offset.Load() == offset {
-		first := max(min(mark.indexed.Load(), offsets.len())-1, 0)
+		// The last entry passed may be that of the batch wanted now, and the seek needs the one before.
+		first := max(min(mark.indexed.Load(), offsets.len())-2, 0)
 		w.near, err = offsets.block(first, min(first+maxPendingBytes/offsetEntryBytes, offsets.len()))
 	}
 	if err == nil {
