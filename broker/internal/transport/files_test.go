@@ -41,7 +41,7 @@ func TestSplicedRangesArriveInPlace(t *testing.T) {
 func TestFullSocketNeitherCopiesARangeNorBlocksItsLoop(t *testing.T) {
 	file := newStoredFile(t, 8<<20)
 	replied := make(chan struct{})
-	s := driver(loops).serve(t, rpc.ServerOptions{SendBufferBytes: 64 << 10}, func(call *rpc.Call) {
+	s := loops.serve(t, rpc.ServerOptions{SendBufferBytes: 64 << 10}, func(call *rpc.Call) {
 		if call.Request.Key() != 0 {
 			answer(call)
 			return

@@ -31,11 +31,15 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.IgnoreCurrent()) }
 
 type driver func(testing.TB, net.Listener, *rpc.Table, rpc.ServerOptions) (closeServer func())
 
-func loops(t testing.TB, l net.Listener, table *rpc.Table, o rpc.ServerOptions) func() {
-	listeners := []transport.Listener{{Name: "TEST", Listener: l}}
-	s, err := transport.Serve(listeners, table, transport.Options{ServerOptions: o, Loops: 2})
-	must(t, err)
-	return s.Close
+var loops, movingLoops = twoLoops(transport.Serve), twoLoops(transport.ServeMoving)
+
+func twoLoops(serve func([]transport.Listener, *rpc.Table, transport.Options) (*transport.Server, error)) driver {
+	return func(t testing.TB, l net.Listener, table *rpc.Table, o rpc.ServerOptions) func() {
+		listeners := []transport.Listener{{Name: "TEST", Listener: l}}
+		s, err := serve(listeners, table, transport.Options{ServerOptions: o, Loops: 2})
+		must(t, err)
+		return s.Close
+	}
 }
 
 func goroutines(_ testing.TB, l net.Listener, table *rpc.Table, o rpc.ServerOptions) func() {
@@ -44,8 +48,10 @@ func goroutines(_ testing.TB, l net.Listener, table *rpc.Table, o rpc.ServerOpti
 
 func onBothDrivers(t *testing.T, test func(*testing.T, driver)) {
 	t.Run("loops", func(t *testing.T) { test(t, loops) })
+	t.Run("moving between loops", func(t *testing.T) { test(t, movingLoops) })
 	t.Run("goroutines", func(t *testing.T) { test(t, goroutines) })
-	t.Run("loops with TLS", func(t *testing.T) { test(t, driver(loops).withTLS) })
+	t.Run("loops with TLS", func(t *testing.T) { test(t, loops.withTLS) })
+	t.Run("moving between loops with TLS", func(t *testing.T) { test(t, movingLoops.withTLS) })
 	t.Run("goroutines with TLS", func(t *testing.T) { test(t, driver(goroutines).withTLS) })
 }
 

@@ -98,7 +98,7 @@ func TestProduceAllocatesOnlyItsCallAndRequest(t *testing.T) {
 	}
 	// The Call, and kmsg's request, topics, topic name and partitions.
 	const want = 5
-	s := driver(loops).serve(t, rpc.ServerOptions{}, func(call *rpc.Call) { answerWith(call, nil) })
+	s := loops.serve(t, rpc.ServerOptions{}, func(call *rpc.Call) { answerWith(call, nil) })
 	if got := testing.AllocsPerRun(1000, roundTrip(t, s, produce(1, noise(1, 1000)), 0)); got > want {
 		t.Errorf("%v allocations a request, want %d", got, want)
 	}
@@ -111,7 +111,7 @@ func BenchmarkRoundTrip(b *testing.B) {
 	}{{"small", 100, 100}, {"receive-1MB", 1e6, 0}, {"sendfile-1MB", 0, 1e6}} {
 		b.Run(c.name, func(b *testing.B) {
 			file := newStoredFile(b, c.responseBytes)
-			s := driver(loops).serve(b, rpc.ServerOptions{}, func(call *rpc.Call) {
+			s := loops.serve(b, rpc.ServerOptions{}, func(call *rpc.Call) {
 				file.answer(call, c.responseBytes)
 			})
 			run := roundTrip(b, s, produce(1, noise(1, c.requestBytes)), c.responseBytes)

@@ -32,7 +32,7 @@ func (s *server) dialThrough(maxVersion uint16, write func(socket net.Conn, p []
 func echo(call *rpc.Call) { answerWith(call, records(call)) }
 
 func TestRecordsMayBeCutAnywhere(t *testing.T) {
-	s := driver(driver(loops).withTLS).serve(t, rpc.ServerOptions{}, echo)
+	s := driver(loops.withTLS).serve(t, rpc.ServerOptions{}, echo)
 	for _, version := range []uint16{tls.VersionTLS12, tls.VersionTLS13} {
 		for pieceBytes, sizeBytes := range map[int]int{1: 300, 7: 3000, 16<<10 + 1: 1 << 20} {
 			p := s.dialThrough(version, func(socket net.Conn, b []byte) (int, error) {
@@ -49,7 +49,7 @@ func TestRecordsMayBeCutAnywhere(t *testing.T) {
 }
 
 func TestARequestInThePacketThatEndsTheHandshakeIsServed(t *testing.T) {
-	s := driver(driver(loops).withTLS).serve(t, rpc.ServerOptions{}, echo)
+	s := driver(loops.withTLS).serve(t, rpc.ServerOptions{}, echo)
 	var held []byte
 	greeted := false
 	p := s.dialThrough(tls.VersionTLS13, func(socket net.Conn, b []byte) (int, error) {
@@ -67,7 +67,7 @@ func TestARequestInThePacketThatEndsTheHandshakeIsServed(t *testing.T) {
 }
 
 func TestADamagedRecordClosesItsConnection(t *testing.T) {
-	s := driver(driver(loops).withTLS).serve(t, rpc.ServerOptions{}, echo)
+	s := driver(loops.withTLS).serve(t, rpc.ServerOptions{}, echo)
 	damage := false
 	p := s.dialThrough(tls.VersionTLS13, func(socket net.Conn, b []byte) (int, error) {
 		if damage {
@@ -88,7 +88,7 @@ func TestADamagedRecordClosesItsConnection(t *testing.T) {
 func BenchmarkProduceOverTLS(b *testing.B) {
 	for _, sizeBytes := range []int{100, 16 << 10, 1 << 20} {
 		b.Run(fmt.Sprint(sizeBytes), func(b *testing.B) {
-			p := driver(driver(loops).withTLS).serve(b, rpc.ServerOptions{}, answer).dial()
+			p := driver(loops.withTLS).serve(b, rpc.ServerOptions{}, answer).dial()
 			request := produce(1, noise(1, sizeBytes))
 			b.SetBytes(int64(sizeBytes))
 			b.ReportAllocs()
