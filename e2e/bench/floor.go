@@ -144,7 +144,10 @@ func (l *floorLog) append(conn io.Writer, batch []byte) error {
 func (l *floorLog) send(conn net.Conn, wanted kmsg.FetchRequestTopicPartition) error {
 	first := sort.Search(len(l.offsets), func(i int) bool { return l.offsets[i] >= wanted.FetchOffset })
 	start := l.positions[first]
-	size := min(int64(wanted.PartitionMaxBytes), l.positions[len(l.positions)-1]-start)
+	// Like Klamm it sends whole batches, and at least one.
+	ends := l.positions[first+1:]
+	count := sort.Search(len(ends), func(i int) bool { return i > 0 && ends[i]-start > int64(wanted.PartitionMaxBytes) })
+	size := l.positions[first+count] - start
 	reply := append([]byte(nil), floorFetched...)
 	binary.BigEndian.PutUint32(reply, uint32(int64(len(reply)-4)+size))
 	binary.BigEndian.PutUint32(reply[len(reply)-4:], uint32(size))
