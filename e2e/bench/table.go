@@ -25,7 +25,9 @@ var (
 	atLeastKafka = goal{text: "at least Kafka's", least: 1, most: math.Inf(1), ofKafka: true}
 )
 
-func atMost(limit float64) goal { return goal{text: "at most " + formatNumber(limit), most: limit} }
+func atMost(limit float64) goal {
+	return goal{text: "at most " + formatNumber(limit), least: math.Inf(-1), most: limit}
+}
 
 func atMostOfKafka(share float64) goal {
 	return goal{text: "at most " + formatNumber(share) + " of Kafka's", most: share, ofKafka: true}
@@ -145,10 +147,10 @@ func (r row) verdict() string {
 	if r.goal.ofKafka {
 		unit = median(r.values[kafka])
 	}
-	if got := median(r.values[klamm]); got < r.goal.least*unit || got > r.goal.most*unit {
-		return r.goal.text + ": **missed**"
+	if got := median(r.values[klamm]); got >= r.goal.least*unit && got <= r.goal.most*unit {
+		return r.goal.text + ": met"
 	}
-	return r.goal.text + ": met"
+	return r.goal.text + ": **missed**"
 }
 
 // formatNumber gives small numbers three digits, and large ones commas.

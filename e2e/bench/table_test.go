@@ -1,6 +1,9 @@
 package main
 
-import "testing"
+import (
+	"math"
+	"testing"
+)
 
 func TestTableShowsMediansSpreadRatiosAndVerdicts(t *testing.T) {
 	tab := &table{title: "Title"}
@@ -28,6 +31,8 @@ func TestVerdictJudgesKlammsMedianAndOnlyWhatWasMeasured(t *testing.T) {
 	}{
 		{atMost(300), []float64{1, 300, 900}, nil, "at most 300: met"},
 		{atMost(300), []float64{1, 301, 302}, nil, "at most 300: **missed**"},
+		{atMost(300), []float64{-1}, nil, "at most 300: met"},
+		{atMost(300), []float64{math.NaN()}, nil, "at most 300: **missed**"},
 		{atLeast(10), []float64{10}, nil, "at least 10: met"},
 		{atLeast(10), []float64{9, 9, 99}, nil, "at least 10: **missed**"},
 		{atMost(300), nil, []float64{1}, "at most 300: not measured"},
