@@ -94,9 +94,12 @@ func (p *rawPartition) fetch(offset int64, maxBytes, maxWaitMs int32) ([]byte, e
 }
 
 // verify fetches that many batches from the start, a megabyte at a time, and checks each.
-func (p *rawPartition) verify(b *batches, count int) error {
-	checker := batchChecker{batches: b, seen: map[int64]int{}}
-	for end := int64(count * b.records); checker.offset != end; {
+func (p *rawPartition) verify(b *batches, count int) error { return p.verifyAfter(b, 0, count) }
+
+// verifyAfter is verify for the batches that follow those of earlier producers.
+func (p *rawPartition) verifyAfter(b *batches, earlier, count int) error {
+	checker := batchChecker{batches: b, offset: int64(earlier * b.records), seen: map[int64]int{}}
+	for end := int64((earlier + count) * b.records); checker.offset != end; {
 		fetched, err := p.fetch(checker.offset, 1<<20, 500)
 		if err == nil {
 			err = checker.check(fetched)

@@ -27,6 +27,7 @@ type store struct {
 	topic   rawTopic
 	batches *batches
 	count   int // of the batches that the first producer wrote
+	total   int // of all batches
 }
 
 // storeTimes is one run on a store. Each step begins with nothing in the page cache.
@@ -44,7 +45,14 @@ func (s *store) fill(ctx context.Context, sizeBytes int) (err error) {
 	if err := producer.send(s.count, idempotentInFlight); err != nil {
 		return err
 	}
-	return producer.verify(s.batches, producer.sent)
+	return s.verify(producer)
+}
+
+// verify reads back what the latest producer wrote.
+func (s *store) verify(producer *rawProducer) error {
+	earlier := s.total
+	s.total += producer.sent
+	return producer.verifyAfter(s.batches, earlier, producer.sent)
 }
 
 // evict drops the cluster's files from the page cache.
@@ -108,8 +116,10 @@ func (s *store) run(ctx context.Context, random *rand.Rand) (times storeTimes, e
 	}
 	start := time.Now()
 	err = producer.send(appendBytes/len(s.batches.built[0]), idempotentInFlight)
-	times.append = time.Since(start)
-	return times, err
+	if times.append = time.Since(start); err != nil {
+		return times, err
+	}
+	return times, s.verify(producer)
 }
 
 // benchStored compares a node that stores -bytes with one that stores ten times as much.
