@@ -81,21 +81,19 @@ func runWide(ctx context.Context, o options, d *deployment) ([]sample, error) {
 		return nil, err
 	}
 	var active []stream
-	writing, err := d.measure(func() error {
-		for _, topic := range topics {
-			s, err := d.touch(ctx, topic, topicPartitions/100)
-			if active = append(active, s); err != nil {
-				return err
-			}
+	for _, topic := range topics {
+		s, err := d.touch(ctx, topic, topicPartitions/100)
+		if active = append(active, s); err != nil {
+			return nil, err
 		}
-		return nil
-	})
-	if err := errors.Join(err, settle(ctx, d)); err != nil {
+	}
+	if err := settle(ctx, d); err != nil {
 		return nil, err
 	}
 	descriptors, listErr := os.ReadDir(fmt.Sprintf("/proc/%d/fd", d.Nodes[0].PID()))
 	idle, err := d.measure(func() error { return sleep(ctx, idleWindow) })
-	if err := errors.Join(err, listErr); err != nil {
+	firstPeak, peakErr := peakRSSBytes(d.Nodes[0].PID())
+	if err := errors.Join(err, listErr, peakErr); err != nil {
 		return nil, err
 	}
 
@@ -105,16 +103,15 @@ func runWide(ctx context.Context, o options, d *deployment) ([]sample, error) {
 		return nil, err
 	}
 	restart := time.Since(start)
-	rereading, err := d.measure(func() (err error) {
-		for _, s := range active {
-			err = errors.Join(err, d.read(ctx, s, s.partitions, nil))
+	for _, s := range active {
+		if err := d.read(ctx, s, s.partitions, nil); err != nil {
+			return nil, err
 		}
-		return err
-	})
-	peak := max(creating.peakRSSBytes, writing.peakRSSBytes, idle.peakRSSBytes, rereading.peakRSSBytes)
+	}
+	restartedPeak, err := peakRSSBytes(d.Nodes[0].PID())
 	return []sample{
 		{"Created in, s", creating.elapsed.Seconds(), atMost(30)},
-		{"Peak memory, MB", megabytes(peak), atMost(500)},
+		{"Peak memory, MB", megabytes(max(firstPeak, restartedPeak)), atMost(500)},
 		{"Idle CPU, % of a core", 100 * idle.serverCPU.Seconds() / idle.elapsed.Seconds(), atMost(2)},
 		{"Descriptors", float64(len(descriptors)), atMost(20_000)},
 		{"Stop, start and read, s", restart.Seconds(), atMost(5)},

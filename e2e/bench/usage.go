@@ -54,6 +54,17 @@ func (all processes) usage() (total usage, err error) {
 	return total, nil
 }
 
+// peakRSSBytes is the most memory that a process has ever had resident, which samples can miss.
+func peakRSSBytes(pid int) (int64, error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	if err != nil {
+		return 0, fmt.Errorf("a server has ended: %w", err)
+	}
+	var kibibytes int64
+	_, err = fmt.Sscan(procField(status, "VmHWM"), &kibibytes)
+	return kibibytes << 10, err
+}
+
 // cpuClock is clock_getcpuclockid(3). The times in /proc count hundredths of a second, too few for a short run.
 func cpuClock(pid int) int32 { return int32(^pid<<3 | 2) }
 

@@ -25,3 +25,15 @@ func TestUsageIsTheProcesssOwnClockAndMemory(t *testing.T) {
 		t.Errorf("%d bytes are resident", got.rssBytes)
 	}
 }
+
+func TestPeakMemoryIncludesWhatWasFreed(t *testing.T) {
+	const sizeBytes = 128 << 20
+	touchErr := touchMemory(sizeBytes)
+	peak, err := peakRSSBytes(os.Getpid())
+	if touchErr != nil || err != nil {
+		t.Fatal(touchErr, err)
+	}
+	if peak < sizeBytes || peak > 16*sizeBytes {
+		t.Errorf("the peak is %d bytes after using %d", peak, sizeBytes)
+	}
+}
