@@ -14,6 +14,8 @@ const (
 	// Partitions come in topics of this size.
 	topicPartitions = 1000
 	idleWindow      = 10 * time.Second
+	// syncDelay is how long after its last write Klamm is sure to want a log synced. It syncs 64 a second.
+	syncDelay = 61 * time.Second
 )
 
 // spreadTopics makes that many partitions.
@@ -136,7 +138,15 @@ func runCrowded(ctx context.Context, o options, d *deployment) ([]sample, error)
 			return nil, err
 		}
 	}
+	syncsDue := time.Now().Add(syncDelay)
 	crowded, err := u.baseline(ctx, 3*o.latencyTime)
+	if err == nil {
+		err = sleep(ctx, time.Until(syncsDue))
+	}
+	if err != nil {
+		return nil, err
+	}
+	syncing, err := u.baseline(ctx, 3*o.latencyTime)
 	if err != nil {
 		return nil, err
 	}
@@ -159,6 +169,8 @@ func runCrowded(ctx context.Context, o options, d *deployment) ([]sample, error)
 		{"One partition's produce p99 in an empty cluster, ms", without, goal{}},
 		{"The same among the others, ms", with, goal{}},
 		{"Ratio of the two", with / without, atMost(2)},
+		{"The same a minute later, while the others are synced, ms", syncing.p99(), goal{}},
+		{"Its ratio to the empty cluster's", syncing.p99() / without, atMost(2)},
 		{"From kill -9 until all have leaders, s", moved.Seconds(), atMost(3)},
 	}, err
 }
