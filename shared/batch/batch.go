@@ -147,6 +147,12 @@ func (b Batch) SetBaseOffset(offset int64) { be.PutUint64(b[baseOffsetAt:], uint
 // SetLeaderEpoch stamps the leader's epoch. The CRC stays valid.
 func (b Batch) SetLeaderEpoch(epoch int32) { be.PutUint32(b[leaderEpochAt:], uint32(epoch)) }
 
+// SetAppendTime changes the time of a whole batch that IsLogAppendTime, and computes its CRC anew.
+func (b Batch) SetAppendTime(timeMs int64) {
+	be.PutUint64(b[maxTimestampAt:], uint64(timeMs))
+	b.seal()
+}
+
 // CheckCRC verifies a whole batch. The CRC does not cover base offset, length, leader epoch and magic.
 func (b Batch) CheckCRC() error {
 	if stored, computed := be.Uint32(b[crcAt:]), b.checksum(); stored != computed {

@@ -71,6 +71,7 @@ func (p *Partition) append(
 	case err != nil:
 		return Appended{}, err
 	default:
+		p.orderAppendTime(b)
 		if at.BaseOffset, err = p.log.Append(b, state.LeaderEpoch, now); err != nil {
 			return Appended{}, err
 		}
@@ -86,6 +87,19 @@ func (p *Partition) append(
 	_, reached := p.progress(acks)
 	at.Acknowledged = acks == AcksNone || at.EndOffset <= reached
 	return at, nil
+}
+
+// orderAppendTime keeps the times of LogAppendTime in the order of the offsets, as Kafka does. A batch gets its time
+// before the lock, so one that got a later time on another goroutine may have overtaken it.
+func (p *Partition) orderAppendTime(b batch.Batch) {
+	const maxOvertakenMs = 10_000 // beyond this, the clock was set back
+	if !b.IsLogAppendTime() {
+		return
+	}
+	if behindMs := p.appendTimeMs - b.MaxTimestamp(); behindMs > 0 && behindMs <= maxOvertakenMs {
+		b.SetAppendTime(p.appendTimeMs)
+	}
+	p.appendTimeMs = b.MaxTimestamp()
 }
 
 // Accepts returns the error that Append would now give for any batch, if there is one.

@@ -66,6 +66,8 @@ type Partition struct {
 	ticking   bool // a Tick is scheduled
 	inDoubt   bool // what the log last said; readers are woken when that ends
 
+	appendTimeMs int64 // of the last batch with LogAppendTime that it wrote as the leader
+
 	// These two belong to a follower.
 	leaderWatermark int64 // as last heard; the greatest offset before that
 	interest        int   // for how many more moves of the watermark a consumer is taken to be waiting here

@@ -274,3 +274,26 @@ func TestWaitingProduceOutlastsANewEpochOfTheSameLeader(t *testing.T) {
 	must(t, follower.fetch(leader))
 	want(t, *outcome, nil)
 }
+
+func TestAppendTimesFollowOffsetsUnlessTheClockIsSetBack(t *testing.T) {
+	leader := newReplica(t, 1, unflushed())
+	const nowMs, setBackMs = 5_000_000, 1_000_000
+	for _, step := range []struct{ validatedMs, wantMs int64 }{
+		{nowMs, nowMs},
+		{nowMs - 3, nowMs}, // overtaken by the batch of another event loop
+		{nowMs + 1, nowMs + 1},
+		{setBackMs, setBackMs},
+		{setBackMs - 1, setBackMs},
+	} {
+		b, err := batch.Validate(record("a", nil), batch.Rules{MaxBytes: 1000, LogAppendTime: true, NowMs: step.validatedMs})
+		must(t, err)
+		at, err := leader.Append(b, AcksLeader, AnyEpoch, start)
+		must(t, err)
+		stored := batch.Batch(leader.bytesFrom(at.BaseOffset))
+		must(t, stored.CheckCRC())
+		if at.Timestamp != step.wantMs || stored.MaxTimestamp() != step.wantMs {
+			t.Errorf("validated at %d, it is stored with %d and answered with %d, want %d",
+				step.validatedMs, stored.MaxTimestamp(), at.Timestamp, step.wantMs)
+		}
+	}
+}
