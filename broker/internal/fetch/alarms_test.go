@@ -44,8 +44,11 @@ func TestAlarmsRingOnTimeWhateverIsSetMovedOrStopped(t *testing.T) {
 						delete(due, r)
 					}
 				}
-				if len(a.queue) != len(due) {
-					t.Fatalf("seed %d: the queue holds %d requests, want %d", seed, len(a.queue), len(due))
+				a.mu.Lock()
+				queued := len(a.queue)
+				a.mu.Unlock()
+				if queued != len(due) {
+					t.Fatalf("seed %d: the queue holds %d requests, want %d", seed, queued, len(due))
 				}
 			}
 		})
