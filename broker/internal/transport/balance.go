@@ -23,17 +23,21 @@ type meter struct {
 	current, last time.Duration
 }
 
-// advance reports whether a new window has begun.
-func (m *meter) advance(now time.Duration) bool {
+func (m *meter) advance(now time.Duration) {
 	index := int64(now / window)
 	if index <= m.index {
-		return false
+		return
 	}
 	if m.last = m.current; index > m.index+1 {
 		m.last = 0
 	}
 	m.index, m.current = index, 0
-	return true
+}
+
+// connMeter is the meter of a connection.
+type connMeter struct {
+	meter
+	placed int64 // the window in which it was last placed
 }
 
 // loopMeter is a meter that other loops read.
@@ -56,23 +60,23 @@ func newBalancer(loops int) *balancer {
 	return &balancer{meters: make([]loopMeter, loops), loads: make([]time.Duration, loops)}
 }
 
-// charge records a connection's turn on a loop, and returns the loop on which it should have its next.
-func (b *balancer) charge(loop int, conn *meter, began, now time.Duration) (next int) {
+func (b *balancer) charge(loop int, conn *connMeter, began, now time.Duration) {
 	busy, m := min(now-began, window), &b.meters[loop]
 	m.mu.Lock()
 	m.advance(now)
 	m.current += busy
 	m.mu.Unlock()
 
-	due := conn.advance(now)
+	conn.advance(now)
 	conn.current += busy
-	if !due || conn.last < minMovedLoad {
-		return loop
-	}
-	return b.place(loop, conn.last, now)
 }
 
-func (b *balancer) place(from int, load, now time.Duration) (to int) {
+func (b *balancer) place(from int, conn *connMeter, now time.Duration) (to int) {
+	load := conn.last
+	if conn.placed == conn.index || load < minMovedLoad {
+		return from
+	}
+	conn.placed = conn.index
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if index := int64(now / window); index > b.index {

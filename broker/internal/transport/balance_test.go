@@ -10,11 +10,12 @@ import (
 // loops' percentages at the end, sorted, and how many moves there were.
 func settle(loops int, percents []int) (loads []int, moves int) {
 	const windows, turnsPerWindow = 50, 10
-	b, meters, placed := newBalancer(loops), make([]meter, len(percents)), make([]int, len(percents))
+	b, meters, placed := newBalancer(loops), make([]connMeter, len(percents)), make([]int, len(percents))
 	for now := time.Duration(0); now < windows*window; now += window / turnsPerWindow {
 		for i, percent := range percents {
 			busy := window / turnsPerWindow * time.Duration(percent) / 100
-			if next := b.charge(placed[i], &meters[i], now, now+busy); next != placed[i] {
+			b.charge(placed[i], &meters[i], now, now+busy)
+			if next := b.place(placed[i], &meters[i], now+busy); next != placed[i] {
 				placed[i] = next
 				moves++
 			}
@@ -51,10 +52,11 @@ func TestBusyConnectionsSpreadOverTheLoopsAndThenStay(t *testing.T) {
 
 func TestABurstLongAgoMovesNothing(t *testing.T) {
 	b := newBalancer(2)
-	var first, second meter
+	var first, second connMeter
 	b.charge(0, &first, 0, window*2/5)
 	b.charge(0, &second, window*2/5, window*4/5)
-	if next := b.charge(0, &first, 2*window, 2*window); next != 0 {
+	b.charge(0, &first, 2*window, 2*window)
+	if next := b.place(0, &first, 2*window); next != 0 {
 		t.Errorf("the connection moves to loop %d", next)
 	}
 }

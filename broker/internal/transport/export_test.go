@@ -8,5 +8,11 @@ import (
 
 // ServeMoving is Serve with each connection moving to the next loop after every turn.
 func ServeMoving(listeners []Listener, t *rpc.Table, o Options) (*Server, error) {
-	return serve(listeners, t, o, func(loop int, _ *meter, _, _ time.Duration) int { return (loop + 1) % o.Loops })
+	return serve(listeners, t, o, restless{newBalancer(o.Loops)})
+}
+
+type restless struct{ *balancer }
+
+func (r restless) place(from int, _ *connMeter, _ time.Duration) int {
+	return (from + 1) % len(r.meters)
 }

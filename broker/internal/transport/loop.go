@@ -82,16 +82,23 @@ func (l *loop) OnTraffic(c gnet.Conn) gnet.Action {
 	s.turn.Lock()
 	defer s.turn.Unlock()
 	keepReading := s.conn.Feed(data, more)
-	next := l.server.charge(l.index, &s.load, began, time.Since(l.server.started))
+	now := l.charge(s, began)
 	if !keepReading {
 		// It cannot move now, because the Conn may call StartReading before this stay has ended.
 		return gnet.Close // gnet cannot pause; OnClose keeps the socket open
 	}
-	if next != l.index {
+	if next := l.server.placer.place(l.index, &s.load, now); next != l.index && canMove(c.Fd()) {
 		e.next = l.server.loops[next]
 		return gnet.Close
 	}
 	return gnet.None
+}
+
+// charge ends a socket's turn, whose lock the caller holds.
+func (l *loop) charge(s *socket, began time.Duration) (now time.Duration) {
+	now = time.Since(l.server.started)
+	l.server.placer.charge(l.index, &s.load, began, now)
+	return now
 }
 
 // OnClose implements gnet.EventHandler. The cause is nil unless the peer ended the stay.

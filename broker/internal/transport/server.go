@@ -35,15 +35,20 @@ type Options struct {
 	Loops int
 }
 
-// chargeFunc is balancer.charge.
-type chargeFunc func(loop int, conn *meter, began, now time.Duration) (next int)
+// placer decides which loop serves a connection.
+type placer interface {
+	// charge records a connection's turn on a loop.
+	charge(loop int, conn *connMeter, began, now time.Duration)
+	// place returns the loop on which a connection that was just charged should have its next turn.
+	place(from int, conn *connMeter, now time.Duration) (to int)
+}
 
 // Server serves a table of APIs on some listeners.
 type Server struct {
 	hub       *rpc.Hub
 	loops     []*loop
 	started   time.Time
-	charge    chargeFunc
+	placer    placer
 	accepted  atomic.Uint64
 	closeOnce sync.Once
 }
@@ -52,11 +57,11 @@ type Server struct {
 // They are accepted from outside gnet, whose own acceptor stops for good when descriptors run out.
 func Serve(listeners []Listener, t *rpc.Table, o Options) (*Server, error) {
 	o.Loops = cmp.Or(max(o.Loops, 0), min(processors.Count(), maxDefaultLoops))
-	return serve(listeners, t, o, newBalancer(o.Loops).charge)
+	return serve(listeners, t, o, newBalancer(o.Loops))
 }
 
-func serve(listeners []Listener, t *rpc.Table, o Options, charge chargeFunc) (*Server, error) {
-	s := &Server{hub: rpc.NewHub(t, o.ServerOptions), started: time.Now(), charge: charge}
+func serve(listeners []Listener, t *rpc.Table, o Options, p placer) (*Server, error) {
+	s := &Server{hub: rpc.NewHub(t, o.ServerOptions), started: time.Now(), placer: p}
 	logger := cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	for index := range o.Loops {
 		l, err := startLoop(s, index, logger)

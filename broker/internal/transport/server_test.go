@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"os"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -15,6 +16,30 @@ import (
 	"github.com/klamm-mq/klamm/shared/rpc"
 )
 
+// allowDescriptors makes the process unable to open one with the given number or a higher one.
+func allowDescriptors(t *testing.T, count uint64) (restore func()) {
+	var limit syscall.Rlimit
+	must(t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit))
+	must(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: count, Max: limit.Max}))
+	return func() { must(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit)) }
+}
+
+func TestAConnectionStaysOnItsLoopWhileDescriptorsAreOut(t *testing.T) {
+	var restore atomic.Value
+	s := movingLoops.serve(t, rpc.ServerOptions{}, func(call *rpc.Call) {
+		if restore.Load() == nil { // in its first turn, when no move is under way
+			restore.Store(allowDescriptors(t, 1))
+		}
+		answer(call)
+	})
+	defer func() { restore.Load().(func())() }()
+	p := s.dial()
+	for i := range 3 {
+		p.send(metadata(i))
+		p.expect(i)
+	}
+}
+
 func TestAcceptingResumesAfterDescriptorsRunOut(t *testing.T) {
 	onBothDrivers(t, func(t *testing.T, d driver) {
 		s := d.serve(t, rpc.ServerOptions{}, answer)
@@ -22,11 +47,8 @@ func TestAcceptingResumesAfterDescriptorsRunOut(t *testing.T) {
 		must(t, err)
 		defer syscall.Close(fd)
 
-		var limit syscall.Rlimit
-		must(t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit))
-		restore := func() { must(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit)) }
+		restore := allowDescriptors(t, 0)
 		defer restore()
-		must(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Max: limit.Max}))
 		addr := netip.MustParseAddrPort(s.addr)
 		must(t, syscall.Connect(fd, &syscall.SockaddrInet4{Addr: addr.Addr().As4(), Port: int(addr.Port())}))
 		line := await(t, s.lines)

@@ -15,6 +15,9 @@ import (
 	"github.com/klamm-mq/klamm/shared/rpc"
 )
 
+// moveDescriptors is the most that a socket holds beyond its one on the way to another loop.
+const moveDescriptors = 2
+
 // socket is the rpc.Link of a connection on a loop. While it is being read, its one descriptor is gnet's.
 // While it is paused, or has replies to send after the peer's last byte, it owns a duplicate instead.
 type socket struct {
@@ -22,7 +25,7 @@ type socket struct {
 	accepted net.Conn // until the first StartReading
 
 	turn sync.Mutex // held across Feed and Resume, which two loops may call just after a move
-	load meter      // guarded by turn
+	load connMeter  // guarded by turn
 
 	mu       sync.Mutex // held across every use of fd
 	loop     *loop
@@ -164,9 +167,14 @@ func (s *socket) Wake() {
 
 // Run is the task that Wake posts to the loop.
 func (s *socket) Run(context.Context) error {
+	s.mu.Lock()
+	l := s.loop
+	s.mu.Unlock()
 	s.turn.Lock()
 	defer s.turn.Unlock()
+	began := time.Since(l.server.started)
 	s.conn.Resume()
+	l.charge(s, began)
 	return nil
 }
 
@@ -231,6 +239,21 @@ func (s *socket) duplicate() (*os.File, error) {
 		return nil, err
 	}
 	return os.NewFile(uintptr(fd), "socket"), nil
+}
+
+// canMove reports whether the process can spare the descriptors that a move takes. Without them it would end the
+// connection.
+func canMove(fd int) bool {
+	var spares []int
+	for range moveDescriptors {
+		if spare, err := dup(fd); err == nil {
+			spares = append(spares, spare)
+		}
+	}
+	for _, spare := range spares {
+		_ = unix.Close(spare)
+	}
+	return len(spares) == moveDescriptors
 }
 
 func dup(fd int) (int, error) {
