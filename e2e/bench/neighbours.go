@@ -17,6 +17,8 @@ const (
 	// consumerWaitMs is the default of fetch.max.wait.ms.
 	consumerWaitMs = 500
 	coldBatchBytes = 16 << 10
+	// gigabitPause is the time that a fetch of 1 MiB takes at 1 Gbit/s.
+	gigabitPause = 8 << 20 * time.Nanosecond
 )
 
 // neighbour loads a host with consumers, and measures the producer of u meanwhile.
@@ -107,40 +109,69 @@ func (p *rawPartition) waitForever() error {
 	}
 }
 
-// coldReader has one consumer read a partition that is not in the page cache, as fast as it can.
+// coldReader has one consumer read a partition that is not in the page cache: first as fast as it can, which may
+// exhaust the machine, and then at the pace of a gigabit network.
 func coldReader(ctx context.Context, u upkeep, host *deployment) (paced, []sample, error) {
 	b, err := newBatches(coldBatchBytes, kgo.NoCompression())
 	if err != nil {
 		return paced{}, nil, err
 	}
 	s, sizeBytes := store{deployment: host, batches: b}, 2*u.rawBytes
-	if err := errors.Join(s.fill(ctx, sizeBytes), host.evict(), touchMemory(sizeBytes+sizeBytes/2)); err != nil {
+	if err := s.fill(ctx, sizeBytes); err != nil {
 		return paced{}, nil, err
 	}
-	busy, err := u.produceDuring(ctx, func(ctx context.Context) (interval, error) {
-		reader, err := startChild(ctx, readingChild, s.topic.addrs[0], s.topic.name, strconv.Itoa(s.count+1))
-		if err != nil {
-			return interval{}, err
+	read := func(pause time.Duration) (paced, error) {
+		if err := errors.Join(host.evict(), touchMemory(sizeBytes+sizeBytes/2)); err != nil {
+			return paced{}, err
 		}
-		from := time.Now()
-		status, err := reader.Wait(ctx)
-		if err != nil || status != 0 {
-			return interval{}, errors.Join(err, reader.Kill(), fmt.Errorf("the reader failed: %s", reader.Output()))
-		}
-		return interval{from, time.Now()}, nil
-	})
-	rate := sample{"The reader's MB/s", megabytes(int64(sizeBytes)) / busy.span.to.Sub(busy.span.from).Seconds(), goal{}}
-	return busy, []sample{rate}, errors.Join(err, host.deleteTopic(ctx, s.topic.name))
+		return u.produceDuring(ctx, func(ctx context.Context) (interval, error) { return s.readBeside(ctx, pause) })
+	}
+	busy, err := read(0)
+	if err != nil {
+		return paced{}, nil, err
+	}
+	steady, err := read(gigabitPause)
+	return busy, []sample{
+		{"The reader's MB/s", megabytes(int64(sizeBytes)) / busy.span.to.Sub(busy.span.from).Seconds(), goal{}},
+		{"Produce p99 while consuming at 1 Gbit/s, ms", steady.p99(), goal{}},
+	}, errors.Join(err, host.deleteTopic(ctx, s.topic.name))
 }
 
-// readRecords takes an address, a topic and the number of batches in its partition.
+// readBeside has a child read the store, and returns the time that it took.
+func (s *store) readBeside(ctx context.Context, pause time.Duration) (interval, error) {
+	count := s.count + 1
+	if pause > 0 {
+		count /= 4 // which takes about as long
+	}
+	reader, err := startChild(ctx, readingChild, s.topic.addrs[0], s.topic.name, strconv.Itoa(count), pause.String())
+	if err != nil {
+		return interval{}, err
+	}
+	from := time.Now()
+	status, err := reader.Wait(ctx)
+	if err != nil || status != 0 {
+		return interval{}, errors.Join(err, reader.Kill(), fmt.Errorf("the reader failed: %s", reader.Output()))
+	}
+	return interval{from, time.Now()}, nil
+}
+
+// readRecords takes an address, a topic, the least number of batches to read, and the time from one fetch to the next.
 func readRecords(args []string) error {
 	count, countErr := strconv.Atoi(args[2])
+	pause, pauseErr := time.ParseDuration(args[3])
 	b, batchesErr := newBatches(coldBatchBytes, kgo.NoCompression())
 	conn, dialErr := dialPartition(context.Background(), args[0], args[1], 0)
-	if err := errors.Join(countErr, batchesErr, dialErr); err != nil {
+	if err := errors.Join(countErr, pauseErr, batchesErr, dialErr); err != nil {
 		return err
 	}
 	fmt.Println("reading")
-	return conn.verify(b, count)
+	checker := batchChecker{batches: b, seen: map[int64]int{}}
+	for due := time.Now(); checker.offset < int64(count*b.records); due = due.Add(pause) {
+		time.Sleep(time.Until(due))
+		fetched, err := conn.fetch(checker.offset, 1<<20, consumerWaitMs)
+		if err := errors.Join(err, checker.check(fetched)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
