@@ -187,7 +187,7 @@ fuzz-handlers: ## Fuzz every request handler of the broker and the controller, f
 	$(FUZZ_HANDLERS) -fuzz=FuzzController -fuzztime=$(or $(FUZZTIME),3m)
 
 .PHONY: bench
-bench: build ## Measure Klamm beside Apache Kafka, in about an hour; ARGS=-help lists the choices
+bench: build ## Measure Klamm beside Apache Kafka, in about two hours; ARGS=-help lists the choices
 	@KLAMM_BIN="$(CURDIR)/bin" go run ./e2e/bench $(ARGS)
 
 .PHONY: lint

@@ -111,15 +111,17 @@ func benchWorkloads(ctx context.Context, o options, systems []system, kind setup
 	return tables, nil
 }
 
-// warm runs a workload once, and for a JVM again until the warm-up time is over.
+// warm runs a workload once, and for JVMs again until each has had the warm-up time, since they share the cores.
 func (c *contest) warm(ctx context.Context, d *deployment, w workload) error {
+	brief := *c
+	brief.endToEndTime = min(c.endToEndTime, c.latencyTime) // which leaves most of the time to the full load
 	for start := time.Now(); ; {
-		samples, err := c.run(ctx, d, w)
+		samples, err := brief.run(ctx, d, w)
 		if err != nil {
 			return err
 		}
 		log.Printf("%s, warming up: %s: %v", d.name, w.title, samples)
-		if !d.isKafka() || time.Since(start) >= c.warmUp {
+		if !d.isKafka() || time.Since(start) >= c.warmUp*time.Duration(w.nodes) {
 			return nil
 		}
 	}

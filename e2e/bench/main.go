@@ -30,6 +30,7 @@ type options struct {
 	requests, rawBytes     int
 	ratePerSecond          int
 	latencyTime, warmUp    time.Duration
+	endToEndTime           time.Duration
 	dir, beforeDir         string
 	settings               map[string]string
 }
@@ -73,8 +74,9 @@ func parseFlags(args []string) (options, error) {
 	flags.IntVar(&o.topics, "topics", 1000, "topics in console, each with ten partitions; a group reads five")
 	flags.IntVar(&o.keys, "keys", 10_000_000, "keys that upkeep compacts")
 	flags.IntVar(&o.ratePerSecond, "rate", 20_000, "records a second in a latency run, a multiple of 1000")
-	flags.DurationVar(&o.latencyTime, "latency-time", 3*time.Second, "length of a latency run")
-	flags.DurationVar(&o.warmUp, "warm-up", 30*time.Second, "least time under load before Kafka is measured")
+	flags.DurationVar(&o.latencyTime, "latency-time", 3*time.Second, "length of a run of produce latency or transactions")
+	flags.DurationVar(&o.endToEndTime, "end-to-end-time", 15*time.Second, "length of a run of end-to-end latency")
+	flags.DurationVar(&o.warmUp, "warm-up", 30*time.Second, "least time under load before Kafka is measured, per node")
 	flags.StringVar(&o.dir, "dir", os.TempDir(), "folder for the servers' data")
 	flags.StringVar(&o.beforeDir, "before", "", "`folder` with another build of Klamm, which runs wherever Kafka does")
 	flags.Func("set", "a server setting for all systems, as `key=value`; repeatable", func(s string) error {
@@ -92,8 +94,8 @@ func parseFlags(args []string) (options, error) {
 	case flags.NArg() > 0:
 		return o, fmt.Errorf("unexpected argument %q; -help lists the flags", flags.Arg(0))
 	case min(o.runs, o.trials, o.kafkaTrials, o.records, o.keys, o.topics, o.requests, o.rawBytes) < 1,
-		o.latencyTime < time.Millisecond:
-		return o, errors.New("every count, and -latency-time, must be positive")
+		min(o.latencyTime, o.endToEndTime) < time.Millisecond:
+		return o, errors.New("every count and every length of a run must be positive")
 	case o.partitions < topicPartitions || o.partitions%topicPartitions != 0:
 		return o, errors.New("-partitions must be a positive multiple of 1000")
 	case o.ratePerSecond < 1000 || o.ratePerSecond%1000 != 0:

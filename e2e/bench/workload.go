@@ -105,7 +105,7 @@ func (c *contest) throughput(ctx context.Context, d *deployment, load flood) ([]
 
 func (c *contest) latency(ctx context.Context, d *deployment) ([]sample, error) {
 	perMillisecond := c.ratePerSecond / 1000
-	counted := int(c.latencyTime.Milliseconds()) * perMillisecond
+	counted := int(c.endToEndTime.Milliseconds()) * perMillisecond
 	w, err := c.prepare(ctx, d, int(latencyLeadIn.Milliseconds())*perMillisecond+counted)
 	if err != nil {
 		return nil, err
