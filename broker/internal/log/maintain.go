@@ -67,7 +67,9 @@ func (s *Store) maintainLogs(now time.Time) {
 		l := s.waiting[0]
 		s.waiting[0], s.waiting, l.waiting = nil, s.waiting[1:], false
 		if s.visit(l, now, true) {
-			advances++
+			if advances++; s.rest != nil {
+				s.rest()
+			}
 		}
 	}
 	for _, l := range changed {

@@ -79,7 +79,9 @@ func TestCloseSyncsTheWrittenLogsTogether(t *testing.T) {
 
 func TestLogsThatOnlyWaitAreVisitedInTurnAndAllGetSynced(t *testing.T) {
 	const count, syncsInACall = 640, 64
-	m := newMachine(t).start()
+	m, rests := newMachine(t), 0
+	m.options.Rest = func() { rests++ }
+	m.start()
 	logs := make([]*log.Log, count)
 	for n := range logs {
 		logs[n] = m.open(partition(n), log.Config{})
@@ -101,8 +103,8 @@ func TestLogsThatOnlyWaitAreVisitedInTurnAndAllGetSynced(t *testing.T) {
 				synced++
 			}
 		}
-		if synced != call*syncsInACall {
-			t.Fatalf("%d logs are synced after %d calls", synced, call)
+		if synced != call*syncsInACall || rests != synced {
+			t.Fatalf("%d logs are synced after %d calls, with %d rests", synced, call, rests)
 		}
 	}
 }

@@ -41,6 +41,8 @@ type StoreOptions struct {
 	// Together calls do for 0 to n-1, perhaps for several at once, and returns the first error when all calls have
 	// ended. Close syncs the logs through it, so that the disk can merge their syncs. Nil means one after another.
 	Together func(n int, do func(i int) error) error
+	// Rest may be nil. Maintain calls it, holding no log's lock, after syncing a log that only waited for its turn.
+	Rest func()
 }
 
 // Store is the logs of one broker, spread over its directories.
@@ -52,6 +54,7 @@ type Store struct {
 	maxProducers   int64
 	onDirFailure   func(dirID [16]byte, lost []ID, err error)
 	together       func(n int, do func(i int) error) error
+	rest           func()
 	dirs           []*directory
 	unknownDirs    int // directories that were offline from the start, and so may hold any log
 	cleanEpoch     int64
@@ -88,7 +91,7 @@ func OpenStore(o StoreOptions) (*Store, error) {
 		logger: cmp.Or(o.Logger, slog.New(slog.DiscardHandler)), producerExpiry: o.ProducerExpiry,
 		onDirFailure: o.OnDirFailure, unknownDirs: o.UnopenedDirs, cleanEpoch: uncleanEpoch,
 		deleted: map[string]*directory{}, refused: map[ID]bool{}, damaged: map[*Log]bool{},
-		maxProducers: cmp.Or(o.MaxProducers, defaultMaxProducers), together: o.Together,
+		maxProducers: cmp.Or(o.MaxProducers, defaultMaxProducers), together: o.Together, rest: o.Rest,
 	}
 	if s.together == nil {
 		s.together = inTurn

@@ -12,6 +12,8 @@ const (
 	// partitions that asked are visited, and nothing ticks while none has.
 	tickInterval        = 20 * time.Millisecond
 	maintenanceInterval = time.Second
+	// syncRest spreads the syncs of idle logs over an interval. In one burst they would delay requests.
+	syncRest = 8 * time.Millisecond
 	// maxParallelSyncs lets a disk merge the syncs of several partitions, without a thread for each.
 	maxParallelSyncs = 16
 )
@@ -54,8 +56,9 @@ func (s *Server) flush(ctx context.Context) {
 }
 
 func (s *Server) maintain(ctx context.Context) {
-	for sleep(ctx, maintenanceInterval) {
-		s.store.Maintain(time.Now())
+	for began := time.Now(); sleep(ctx, maintenanceInterval-time.Since(began)) && ctx.Err() == nil; {
+		began = time.Now()
+		s.store.Maintain(began)
 	}
 }
 

@@ -74,6 +74,7 @@ func (s *Server) openStore(fsys vfs.FS) (err error) {
 		FS: fsys, Dirs: s.dirs, UnopenedDirs: len(s.config.LogDirs) - len(s.dirs),
 		Logger: s.logger, Now: time.Now(), ProducerExpiry: s.config.ProducerIDExpiration,
 		MaxOpenFiles: s.config.MaxOpenLogFiles(), Together: syncTogether,
+		Rest:         func() { sleep(s.choring, syncRest) },
 		OnDirFailure: func(_ [16]byte, lost []log.ID, err error) { s.dirFailures.put(dirFailure{lost, err}) },
 	})
 	return err
