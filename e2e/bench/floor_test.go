@@ -12,15 +12,20 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// Bytes that the reader throws away would raise the floor.
-func TestFloorSendsOnlyWholeBatches(t *testing.T) {
+// emptyFloorLog also returns batches to fill it with.
+func emptyFloorLog(t *testing.T) (*floorLog, *batches) {
 	b, batchesErr := newBatches(1000, kgo.NoCompression())
 	file, fileErr := os.Create(filepath.Join(t.TempDir(), "0"))
 	if batchesErr != nil || fileErr != nil {
 		t.Fatal(batchesErr, fileErr)
 	}
-	defer file.Close()
-	l := &floorLog{file, []int64{0}, []int64{0}}
+	t.Cleanup(func() { _ = file.Close() })
+	return &floorLog{file, []int64{0}, []int64{0}}, b
+}
+
+// Bytes that the reader throws away would raise the floor.
+func TestFloorSendsOnlyWholeBatches(t *testing.T) {
+	l, b := emptyFloorLog(t)
 	for number := range variants {
 		batch := bytes.Clone(b.built[number])
 		b.stamp(batch, 0, number)

@@ -3,21 +3,11 @@ package main
 import (
 	"errors"
 	"net"
-	"os"
-	"path/filepath"
 	"testing"
-
-	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 func TestStoreReadsBackEachProducersBatches(t *testing.T) {
-	b, batchesErr := newBatches(1000, kgo.NoCompression())
-	file, fileErr := os.Create(filepath.Join(t.TempDir(), "0"))
-	if batchesErr != nil || fileErr != nil {
-		t.Fatal(batchesErr, fileErr)
-	}
-	defer file.Close()
-	l := &floorLog{file, []int64{0}, []int64{0}}
+	l, b := emptyFloorLog(t)
 	server, client := net.Pipe()
 	defer client.Close()
 	go func() {
@@ -30,7 +20,7 @@ func TestStoreReadsBackEachProducersBatches(t *testing.T) {
 		producer := newRawProducer(&rawPartition{framed: newFramed(client)}, b, int64(id))
 		err := producer.send(3, 1)
 		if err == nil && want != nil {
-			_, err = file.WriteAt([]byte("damage"), int64((s.total+3)*len(b.built[0])-len("damage")))
+			_, err = l.file.WriteAt([]byte("damage"), int64((s.total+3)*len(b.built[0])-len("damage")))
 		}
 		if err != nil {
 			t.Fatal(err)
