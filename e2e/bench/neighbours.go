@@ -165,13 +165,9 @@ func readRecords(args []string) error {
 		return err
 	}
 	fmt.Println("reading")
-	checker := batchChecker{batches: b, seen: map[int64]int{}}
-	for due := time.Now(); checker.offset < int64(count*b.records); due = due.Add(pause) {
-		time.Sleep(time.Until(due))
-		fetched, err := conn.fetch(checker.offset, 1<<20, consumerWaitMs)
-		if err := errors.Join(err, checker.check(fetched)); err != nil {
-			return err
-		}
+	if pause == 0 {
+		return conn.verify(b, count)
 	}
-	return nil
+	_, err := conn.checkUntil(b, 0, int64(count*b.records), pause) // a part, so the last fetch may go beyond it
+	return err
 }

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -98,20 +99,28 @@ func (p *rawPartition) verify(b *batches, count int) error { return p.verifyAfte
 
 // verifyAfter is verify for the batches that follow those of earlier producers.
 func (p *rawPartition) verifyAfter(b *batches, earlier, count int) error {
-	checker := batchChecker{batches: b, offset: int64(earlier * b.records), seen: map[int64]int{}}
-	for end := int64((earlier + count) * b.records); checker.offset != end; {
+	end := int64((earlier + count) * b.records)
+	reached, err := p.checkUntil(b, int64(earlier*b.records), end, 0)
+	if err == nil && reached > end {
+		return fmt.Errorf("reading partition %d: %w", p.partition, errWrongBatch)
+	}
+	return err
+}
+
+// checkUntil checks the batches from an offset until it reaches or passes end. Its fetches begin a pause apart.
+func (p *rawPartition) checkUntil(b *batches, offset, end int64, pause time.Duration) (reached int64, err error) {
+	checker := batchChecker{batches: b, offset: offset, seen: map[int64]int{}}
+	for due := time.Now(); checker.offset < end; due = due.Add(pause) {
+		time.Sleep(time.Until(due))
 		fetched, err := p.fetch(checker.offset, 1<<20, 500)
 		if err == nil {
 			err = checker.check(fetched)
 		}
-		if err == nil && checker.offset > end {
-			err = errWrongBatch
-		}
 		if err != nil {
-			return fmt.Errorf("reading partition %d: %w", p.partition, err)
+			return 0, fmt.Errorf("reading partition %d: %w", p.partition, err)
 		}
 	}
-	return nil
+	return checker.offset, nil
 }
 
 // rawProducer sends built batches idempotently with acks=all, one in each request.
