@@ -30,8 +30,11 @@ import (
 	"github.com/klamm-mq/klamm/shared/wire"
 )
 
-// handOverTimeout bounds how long Close waits for another voter to take over the quorum.
-const handOverTimeout = time.Second
+const (
+	// handOverTimeout bounds how long Close waits for another voter to take over the quorum.
+	handOverTimeout = time.Second
+	slowSync        = time.Second
+)
 
 // Options configure a controller.
 type Options struct {
@@ -211,7 +214,7 @@ func (c *Controller) step() error {
 		return c.disk.describe(err)
 	}
 	if out.Write != nil {
-		if err := c.disk.write(out.Write); err != nil {
+		if err := c.store(out.Write); err != nil {
 			return err
 		}
 	}
@@ -226,6 +229,20 @@ func (c *Controller) step() error {
 		api.Answer(reply)
 	}
 	return nil
+}
+
+// store tells the other voters that this one lives, for as long as the disk takes.
+func (c *Controller) store(w *core.Write) error {
+	took, err := pulseDuring(func() error { return c.disk.write(w) }, func(storing time.Duration) {
+		for _, send := range c.core.Pulses(storing) {
+			c.peers.Send(send)
+		}
+	})
+	if took >= slowSync {
+		c.log.Warn("the metadata store was slow to sync, which delays every change; give metadata.log.dir a disk "+
+			"of its own", "store", c.disk.path, "took", took.Round(time.Millisecond))
+	}
+	return err
 }
 
 func (c *Controller) release() error {

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/klamm-mq/klamm/controller/core"
 	"github.com/klamm-mq/klamm/controller/internal/raftlog"
@@ -62,6 +63,20 @@ func (d *disk) write(w *core.Write) error {
 		return d.dir.Adopt(w.ClusterID)
 	}
 	return nil
+}
+
+// pulseDuring calls pulse, on the caller's goroutine, every core.PulseInterval until write has ended.
+func pulseDuring(write func() error, pulse func(storing time.Duration)) (took time.Duration, err error) {
+	began, done := time.Now(), make(chan error)
+	go func() { done <- write() }()
+	for {
+		select {
+		case err := <-done:
+			return time.Since(began), err
+		case <-time.After(core.PulseInterval):
+			pulse(time.Since(began))
+		}
+	}
 }
 
 func (d *disk) describe(err error) error { return fmt.Errorf("metadata store %s: %w", d.path, err) }

@@ -4,7 +4,8 @@
 //
 // It has no I/O, clock, randomness or goroutines, and one goroutine drives it. Equal inputs give equal
 // outputs: raft draws election jitter from crypto/rand, but only a leader is ever ticked, so the jitter is
-// never used. The driver makes an Output's Write durable before it acts on the rest or steps again.
+// never used. The driver makes an Output's Write durable before it acts on the rest or steps again, and
+// meanwhile sends only Pulses.
 package core
 
 import (

@@ -150,6 +150,44 @@ func TestLeadershipDoesNotFlap(t *testing.T) {
 	}
 }
 
+func TestSlowSyncsCauseNoElection(t *testing.T) {
+	for name, slow := range map[string]func(q *quorum) []*voter{
+		"of the leader":    func(q *quorum) []*voter { return []*voter{q.leader()} },
+		"of the followers": func(q *quorum) []*voter { return q.others(q.leader()) },
+		"of all":           func(q *quorum) []*voter { return q.voters },
+	} {
+		t.Run(name, func(t *testing.T) {
+			q := startQuorum(t, 3, 2)
+			term := q.term()
+			for _, v := range slow(q) {
+				v.syncTime = 5 * time.Second
+			}
+			for i := range 3 {
+				c := q.beginCreate(q.leader(), fmt.Sprint("t", i))
+				q.await("the request is answered", 11*time.Second, func() bool { return c.response != nil })
+				if err := q.created(c); err != nil {
+					t.Fatal(err)
+				}
+			}
+			if q.term() != term || q.countLog(`"fenced a broker`) > 0 {
+				t.Errorf("went from term %d to %d, or fenced a broker", term, q.term())
+			}
+		})
+	}
+}
+
+func TestLeaderWhoseDiskHangsIsReplaced(t *testing.T) {
+	q := startQuorum(t, 3, 1)
+	hung := q.leader()
+	hung.syncTime = time.Hour
+	q.beginCreate(hung, "never")
+	q.await("another voter leads", 7*time.Second, func() bool { return q.leader() != hung })
+	q.awaitLeader()
+	if q.create(creation("t", 1, 1)); q.image().TopicByName("never") != nil {
+		t.Error("a change that no disk holds was committed")
+	}
+}
+
 func TestLeaderThatHearsNoOneIsReplacedOnce(t *testing.T) {
 	q := startQuorum(t, 3, 2)
 	deaf, term := q.leader(), q.term()

@@ -78,6 +78,8 @@ func (q *quorum) disturb() {
 		q.cut(v, other)
 	case 6:
 		clear(q.cuts)
+	case 7:
+		v.syncTime = time.Duration(q.random.IntN(300)) * hop
 	}
 }
 
@@ -86,7 +88,7 @@ func (q *quorum) heal() {
 	q.delay = nil
 	clear(q.cuts)
 	for _, v := range q.voters {
-		if v.paused = false; v.core == nil {
+		if v.paused, v.syncTime = false, 0; v.core == nil {
 			q.start(v)
 		}
 	}

@@ -203,9 +203,7 @@ func (c *Core) takeSends() []Send {
 		if !p.greet && len(p.outbox) == 0 {
 			continue
 		}
-		req := &wire.PeerRequest{
-			From: c.state.RaftID, To: p.ID, VoterIDs: c.voterIDs, ClusterID: c.clusterID(), Raft: p.outbox,
-		}
+		req := c.requestTo(p, p.outbox...)
 		if c.node == nil {
 			req.Nonce, req.View = c.nonce, c.view()
 		} else if p.last.Nonce != 0 {
@@ -215,4 +213,10 @@ func (c *Core) takeSends() []Send {
 		p.greet, p.outbox = false, nil
 	}
 	return sends
+}
+
+func (c *Core) requestTo(p *peer, messages ...[]byte) *wire.PeerRequest {
+	return &wire.PeerRequest{
+		From: c.state.RaftID, To: p.ID, VoterIDs: c.voterIDs, ClusterID: c.clusterID(), Raft: messages,
+	}
 }

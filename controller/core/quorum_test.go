@@ -56,6 +56,15 @@ type voter struct {
 	conn    uint64 // on which the others hear this run of it
 	inbox   []core.Event
 	checked uint64
+
+	syncTime time.Duration
+	storing  *storing
+}
+
+// storing is a Step whose Write is not durable yet.
+type storing struct {
+	core.Output
+	since time.Duration
 }
 
 type packet struct {
@@ -133,7 +142,7 @@ func (q *quorum) start(voters ...*voter) {
 		if v.core, err = core.New(v.options, v.stored); err != nil {
 			q.t.Fatal(err)
 		}
-		v.conn, v.inbox, v.paused = q.newConn(), nil, false
+		v.conn, v.inbox, v.paused, v.storing = q.newConn(), nil, false, nil
 	}
 }
 
@@ -192,9 +201,22 @@ func (q *quorum) advance() {
 		b.beat()
 	}
 	for _, v := range q.voters {
-		if v.core != nil && !v.paused && (len(v.inbox) > 0 || q.now%core.TickInterval == 0) {
+		switch {
+		case v.core == nil || v.paused:
+		case v.storing != nil:
+			q.keepStoring(v)
+		case len(v.inbox) > 0 || q.now%core.TickInterval == 0:
 			q.step(v)
 		}
+	}
+}
+
+func (q *quorum) keepStoring(v *voter) {
+	if out, elapsed := v.storing.Output, q.now-v.storing.since; elapsed >= v.syncTime {
+		v.storing = nil
+		q.emit(v, out)
+	} else if elapsed%core.PulseInterval == 0 {
+		q.sendAll(v, v.core.Pulses(elapsed))
 	}
 }
 
@@ -208,10 +230,15 @@ func (q *quorum) step(v *voter) {
 		q.kill(v)
 		return
 	}
-	if out.Write != nil {
-		v.stored.Apply(out.Write)
+	if out.Write != nil && v.syncTime > 0 {
+		v.storing = &storing{out, q.now}
+	} else {
+		q.emit(v, out)
 	}
-	for _, s := range out.Sends {
+}
+
+func (q *quorum) sendAll(v *voter, sends []core.Send) {
+	for _, s := range sends {
 		data, req := s.Request.AppendTo(nil), new(wire.PeerRequest)
 		if err := req.ReadFrom(data); err != nil {
 			q.t.Fatal(err)
@@ -219,6 +246,13 @@ func (q *quorum) step(v *voter) {
 		q.trace.Write(data)
 		q.send(v.options.NodeID, q.voters[s.To], core.Event{Conn: v.conn, Request: req})
 	}
+}
+
+func (q *quorum) emit(v *voter, out core.Output) {
+	if out.Write != nil {
+		v.stored.Apply(out.Write)
+	}
+	q.sendAll(v, out.Sends)
 	for _, r := range out.Replies {
 		call := r.Call.(*call)
 		if call.response != nil {

@@ -138,8 +138,22 @@ func (m *Machine) setLeadingTerm(v *voter, term uint64) {
 	m.leader = leader
 	if previous != nil {
 		m.hangUp(&previous.lanes[Reports], errLeaderChanged)
-		m.hangUp(&previous.lanes[Requests], errLeaderChanged)
+		m.leaveRequests(&previous.lanes[Requests])
+	}
+	for _, other := range m.voters {
+		if l := &other.lanes[Requests]; leader != nil && other != leader && l.callID != 0 {
+			m.hangUp(l, errLeaderChanged)
+		}
 	}
 	m.logEndsAt = m.now
 	m.hurryHeartbeat()
+}
+
+// leaveRequests lets a request that cannot be sent again wait on, since a silent leader may only be syncing.
+func (m *Machine) leaveRequests(l *lane) {
+	if l.callID == 0 {
+		m.hangUp(l, errLeaderChanged)
+	} else if limit := m.now.Add(silentLeaderWait); limit.Before(l.deadline) {
+		l.deadline = limit
+	}
 }

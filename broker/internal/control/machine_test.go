@@ -190,6 +190,34 @@ func TestRequestIsSentAgainOnlyIfNothingWasDone(t *testing.T) {
 	}
 }
 
+func TestRequestWaitsForASilentLeaderUntilAnotherLeads(t *testing.T) {
+	for name, c := range map[string]struct {
+		then func(s *script)
+		want error
+	}{
+		"it answers": {func(s *script) {
+			s.feed(0, 1)
+			data := wire.AppendResponse(nil, new(kmsg.DeleteTopicsResponse), 0)
+			s.answer(Lane{0, Requests}, &kmsg.EnvelopeResponse{ResponseData: data}, nil)
+		}, nil},
+		"another leads":   {func(s *script) { s.feed(1, 2) }, errLeaderChanged},
+		"it stays silent": {func(s *script) { s.now = s.now.Add(silentLeaderWait) }, errNoAnswer},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := joined(t)
+			outcome := s.forward()
+			s.now = s.now.Add(heartbeatTimeout)
+			if s.step(); s.leader != nil || !errors.Is(*outcome, errPending) {
+				t.Fatalf("after a lost heartbeat the leader is %v and the outcome %v", s.leader, *outcome)
+			}
+			c.then(s)
+			if s.step(); !errors.Is(*outcome, c.want) {
+				t.Errorf("got %v, want %v", *outcome, c.want)
+			}
+		})
+	}
+}
+
 func TestForwardedAnswerWaitsForTheImage(t *testing.T) {
 	s := joined(t)
 	outcome := s.forward()

@@ -17,8 +17,11 @@ const (
 	// leaderWait is how long work stays queued without a quorum leader to take it. It outlasts an election.
 	leaderWait = 5 * time.Second
 	// requestTimeout bounds each later stage of a request: the leader's answer, and the wait for the broker
-	// to apply its effect. A leader that falls silent is noticed sooner, by the heartbeats.
-	requestTimeout    = 30 * time.Second
+	// to apply its effect.
+	requestTimeout = 30 * time.Second
+	// silentLeaderWait is what remains of that once the leader is silent, unless another is elected first. It
+	// covers the longest syncs of a leader and then a follower that the quorum puts up with.
+	silentLeaderWait  = 10 * time.Second
 	maxQueuedRequests = 4096
 )
 
