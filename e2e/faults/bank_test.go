@@ -209,8 +209,13 @@ func (b *bank) cursor(teller int32) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	resp, err := ask[*kmsg.OffsetFetchResponse](b.ctx, coordinator.Addr(), upTo(7, &kmsg.OffsetFetchRequest{
-		Group: tellerName(teller), RequireStable: true,
+	return b.offsetAt(coordinator, tellerName(teller), true)
+}
+
+// offsetAt asks one broker for a group's offset in the first partition, which is 0 if it has none.
+func (r *rig) offsetAt(n *cluster.Node, groupID string, stable bool) (int64, error) {
+	resp, err := ask[*kmsg.OffsetFetchResponse](r.ctx, n.Addr(), upTo(7, &kmsg.OffsetFetchRequest{
+		Group: groupID, RequireStable: stable,
 		Topics: []kmsg.OffsetFetchRequestTopic{{Topic: topic, Partitions: []int32{0}}},
 	}))
 	if err == nil {

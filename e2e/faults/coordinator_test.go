@@ -47,27 +47,60 @@ func TestGroupGoesOnWhenItsCoordinatorDiesDuringARebalance(t *testing.T) {
 	r.finish()
 }
 
+// bookmark commits an offset for a group without members, and returns the coordinator that acknowledged it.
+func (r *rig) bookmark(groupID string, offset int64, avoid ...*cluster.Node) (coordinator *cluster.Node) {
+	r.t.Helper()
+	r.eventually("a commit is acknowledged", func() (err error) {
+		if coordinator, err = r.coordinator(groupID); err != nil {
+			return err
+		} else if slices.Contains(avoid, coordinator) {
+			return fmt.Errorf("%s is still named", coordinator)
+		}
+		ctx, cancel := context.WithTimeout(r.ctx, askTimeout)
+		defer cancel()
+		conn, err := dial(ctx, coordinator.Addr())
+		if err != nil {
+			return err
+		}
+		defer conn.Close()
+		req := kmsg.NewPtrOffsetCommitRequest()
+		req.Group = groupID
+		return r.commit(ctx, conn, req, map[int32]int64{0: offset})
+	})
+	return coordinator
+}
+
+func TestReplacedCoordinatorGivesNoOldOffsetAsStable(t *testing.T) {
+	runIn(t, smoke, full)
+	const groupID = "bookmarks"
+	r := start(t, usual().idle())
+	r.bookmark(groupID, 0)
+	r.awaitHealthy()
+	old := r.bookmark(groupID, 1)
+	controllers, broker := names(controllerName, r.Controllers()...), names(brokerName, old)
+	healIn, healOut := r.silence(controllers, broker), r.silence(broker, controllers)
+	current := r.bookmark(groupID, 2, old)
+
+	if offset, err := r.offsetAt(old, groupID, false); offset != 1 || err != nil {
+		t.Fatalf("%s knows that it has been replaced: offset %d, error %v", old, offset, err)
+	}
+	if offset, err := r.offsetAt(old, groupID, true); err == nil {
+		t.Errorf("the replaced coordinator calls offset %d stable", offset)
+	}
+	if offset, err := r.offsetAt(current, groupID, true); offset != 2 || err != nil {
+		t.Errorf("its successor gives offset %d, error %v", offset, err)
+	}
+	healIn()
+	healOut()
+	r.finish()
+}
+
 func TestCommitSurvivesACoordinatorThatLosesPowerRightAfterIt(t *testing.T) {
 	runIn(t, smoke, full)
 	const groupID = "bookmarks" // it has no members, so no later commit covers up a loss
 	r := start(t, usual())
 	for offset := range int64(3) {
-		var coordinator *cluster.Node
-		r.eventually("a commit is acknowledged", func() (err error) {
-			if coordinator, err = r.coordinator(groupID); err != nil {
-				return err
-			}
-			ctx, cancel := context.WithTimeout(r.ctx, askTimeout)
-			defer cancel()
-			conn, err := dial(ctx, coordinator.Addr())
-			if err != nil {
-				return err
-			}
-			defer conn.Close()
-			req := kmsg.NewPtrOffsetCommitRequest()
-			req.Group = groupID
-			return r.commit(ctx, conn, req, map[int32]int64{0: offset})
-		})
+		coordinator := r.bookmark(groupID, offset)
 		r.must(coordinator.Kill())
 		r.must(dropTails(coordinator))
 		// Any answer ends the wait, and the checker judges it.

@@ -46,6 +46,11 @@ func (s *State) endAgain(e *entry, commit bool, version Version) error {
 	case commit != e.commits():
 		return kerr.InvalidTxnState
 	case e.successor().Epoch <= lastEpoch:
+		if version == Classic {
+			// It may as well be about a later transaction, at a successor of which this coordinator has not heard.
+			// Then this write is never committed.
+			s.store(e)
+		}
 		return nil
 	}
 	// A time-out took the epoch that no producer may have.

@@ -70,6 +70,8 @@ func TestEndTxnInEachPhase(t *testing.T) {
 			if c.want == nil && c.version == Version2 && !c.stale {
 				r.equal(r.ok(request()), bumped(p)) // an empty transaction is aborted
 				r.inPhase(kmsg.TransactionStateCompleteAbort)
+			} else if c.want == nil && c.version == Classic {
+				r.equal(r.ok(request()), p)
 			} else {
 				r.refuses(c.want, request)
 			}
@@ -182,6 +184,21 @@ func TestARepeatedClassicEndTxnIsNotHeldIntoTheNextTransaction(t *testing.T) {
 	r.mark()
 	r.ok(next)
 	r.inPhase(kmsg.TransactionStateOngoing)
+}
+
+// The next transaction has the same epoch, so a coordinator that was replaced unawares would claim to have ended it.
+func TestARepeatedClassicEndTxnIsAnsweredOnlyAfterAWrite(t *testing.T) {
+	for _, commit := range []bool{true, false} {
+		r := newRig(t)
+		p := r.open()
+		r.ok(r.end("id", p, commit, Classic))
+		for _, then := range []func(){func() {}, func() { r.mark() }, r.reload} {
+			then()
+			written := len(r.log)
+			r.equal(r.ok(r.end("id", p, commit, Classic)), p)
+			r.equal(len(r.log), written+1)
+		}
+	}
 }
 
 func TestMarkersWaitUntilTheDecisionIsCommitted(t *testing.T) {
