@@ -13,21 +13,22 @@ type Op string
 
 // The operations. OpRemove stands for RemoveAll too and OpStat for Space, and OpRename is given the new name.
 const (
-	OpOpen     Op = "open"
-	OpReadDir  Op = "readdir"
-	OpStat     Op = "stat"
-	OpMkdir    Op = "mkdir"
-	OpRename   Op = "rename"
-	OpRemove   Op = "remove"
-	OpSyncDir  Op = "syncdir"
-	OpLock     Op = "lock"
-	OpRead     Op = "read"
-	OpWrite    Op = "write"
-	OpSize     Op = "size"
-	OpTruncate Op = "truncate"
-	OpSync     Op = "sync"
-	OpPrefetch Op = "prefetch"
-	OpClose    Op = "close"
+	OpOpen      Op = "open"
+	OpReadDir   Op = "readdir"
+	OpStat      Op = "stat"
+	OpMkdir     Op = "mkdir"
+	OpRename    Op = "rename"
+	OpRemove    Op = "remove"
+	OpSyncDir   Op = "syncdir"
+	OpLock      Op = "lock"
+	OpRead      Op = "read"
+	OpWrite     Op = "write"
+	OpSize      Op = "size"
+	OpTruncate  Op = "truncate"
+	OpSync      Op = "sync"
+	OpWriteBack Op = "writeback"
+	OpPrefetch  Op = "prefetch"
+	OpClose     Op = "close"
 )
 
 // NewFaulty returns inner with a hook, which is called before every operation, on the caller's goroutine,
@@ -161,6 +162,10 @@ func (f *faultyFile) Truncate(sizeBytes int64) error {
 
 func (f *faultyFile) Sync() error {
 	return f.fs.do(OpSync, f.name, func(string) error { return f.inner.Sync() })
+}
+
+func (f *faultyFile) WriteBack(off, n int64) error {
+	return f.fs.do(OpWriteBack, f.name, func(string) error { return f.inner.WriteBack(off, n) })
 }
 
 func (f *faultyFile) Prefetch(off, n int64) error {

@@ -36,6 +36,7 @@ func TestEveryOperationCanFailWithoutEffect(tt *testing.T) {
 		{OpSize, func() error { return second(f.Size()) }},
 		{OpTruncate, func() error { return f.Truncate(0) }},
 		{OpSync, f.Sync},
+		{OpWriteBack, func() error { return f.WriteBack(0, 1) }},
 		{OpPrefetch, func() error { return f.Prefetch(0, 1) }},
 		{OpClose, f.Close},
 	} {

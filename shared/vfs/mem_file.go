@@ -130,6 +130,12 @@ func (f *memFile) Sync() error {
 	return nil
 }
 
+func (f *memFile) WriteBack(off, _ int64) error {
+	f.fs.mu.Lock()
+	defer f.fs.mu.Unlock()
+	return f.check("write back", anyAccess, off)
+}
+
 func (f *memFile) Prefetch(off, _ int64) error {
 	f.fs.mu.Lock()
 	defer f.fs.mu.Unlock()

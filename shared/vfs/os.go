@@ -57,7 +57,7 @@ func (osFS) Lock(name string) (io.Closer, error) {
 	return lock, nil
 }
 
-// osFile takes ReadAt, WriteAt and Truncate from os.File, and Sync and Prefetch from the platform's file.
+// osFile takes ReadAt, WriteAt and Truncate from os.File, and the rest from the platform's file.
 type osFile struct {
 	*os.File
 	fd     uintptr

@@ -12,6 +12,16 @@ import (
 // Sync uses fdatasync, which skips the journal commit that a changed modification time alone would need.
 func (f *osFile) Sync() error { return f.control("sync", unix.Fdatasync) }
 
+func (f *osFile) WriteBack(off, n int64) error {
+	err := f.control("write back", func(fd int) error {
+		return unix.SyncFileRange(fd, off, n, unix.SYNC_FILE_RANGE_WRITE_AND_WAIT)
+	})
+	if errors.Is(err, errors.ErrUnsupported) { // in some sandboxes, and no fault of the disk
+		return nil
+	}
+	return err
+}
+
 func (osFS) Space(name string) (totalBytes, usableBytes int64, err error) {
 	var stat unix.Statfs_t
 	if err := unix.Statfs(name, &stat); err != nil {

@@ -49,6 +49,9 @@ type File interface {
 	Truncate(sizeBytes int64) error
 	// Sync makes the bytes and the length durable.
 	Sync() error
+	// WriteBack waits until the disk has taken the range, or does nothing. It makes nothing durable, but leaves
+	// less for Sync. Its error is one that Sync may not report again.
+	WriteBack(off, n int64) error
 	// Fd returns the descriptor, if there is one. It is valid until Close.
 	Fd() (uintptr, bool)
 	// Prefetch blocks until the part of the range that exists is in the page cache.

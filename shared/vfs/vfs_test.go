@@ -99,7 +99,7 @@ func TestTruncatedBytesDoNotReturnWhenTheFileGrows(t *testing.T) {
 	})
 }
 
-func TestReadingPastTheEndIsShortAndPrefetchingIsHarmless(t *testing.T) {
+func TestReadingPastTheEndIsShortAndPrefetchingOrWritingBackIsHarmless(t *testing.T) {
 	everyFS(t, func(t tree) {
 		f := t.create("f", "abc")
 		for off, want := range map[int64]int{1: 2, 3: 0, 99: 0} {
@@ -107,6 +107,7 @@ func TestReadingPastTheEndIsShortAndPrefetchingIsHarmless(t *testing.T) {
 				t.Errorf("read at %d: got %d, %v; want %d, EOF", off, n, err, want)
 			}
 			t.ok(f.Prefetch(off, 1<<20))
+			t.ok(f.WriteBack(off, 1<<20))
 		}
 	})
 }

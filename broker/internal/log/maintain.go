@@ -126,7 +126,9 @@ func (l *Log) maintain(now time.Time, mayAdvanceByAge bool) (advanced bool, next
 		l.behindSince = now
 	}
 	if advanced = due || behind && mayAdvanceByAge && now.Sub(l.behindSince) >= maxBehindAge; advanced {
-		err = l.advancePoint()
+		if err = l.writeBack(); err == nil {
+			err = l.advancePoint()
+		}
 	}
 	l.record()
 	if err == nil {
