@@ -43,6 +43,7 @@ var workloads = []workload{
 		prebuilt{batchBytes: 64 << 10, codec: kgo.Lz4Compression(), cpuGoal: atMostKafka}.run},
 	{"zstd", "Built batches of 64 KB before zstd", setup{nodes: 1},
 		prebuilt{batchBytes: 64 << 10, codec: kgo.ZstdCompression(), cpuGoal: atMostKafka}.run},
+	{"sustained", "100 MB/s into one partition, past the end of a segment", setup{nodes: 1}, runSustained},
 	{"waiting", "5,000 waiting consumers beside a producer", setup{nodes: 1}, neighbour(waitingConsumers).run},
 	{"cold-reader", "A reader catching up from disk beside a producer", setup{nodes: 1}, neighbour(coldReader).run},
 	{"tools", "Kafka's own tools, one node", setup{nodes: 1}, runTools},
