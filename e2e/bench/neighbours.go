@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os/exec"
 	"strconv"
 	"time"
 
@@ -110,7 +111,7 @@ func (p *rawPartition) waitForever() error {
 }
 
 // coldReader has one consumer read a partition that is not in the page cache: first as fast as it can, which may
-// exhaust the machine, and then at the pace of a gigabit network.
+// exhaust the machine, and then at the pace of a gigabit network. Last, cat reads the same files without the server.
 func coldReader(ctx context.Context, u upkeep, host *deployment) (paced, []sample, error) {
 	b, err := newBatches(coldBatchBytes, kgo.NoCompression())
 	if err != nil {
@@ -120,21 +121,33 @@ func coldReader(ctx context.Context, u upkeep, host *deployment) (paced, []sampl
 	if err := s.fill(ctx, sizeBytes); err != nil {
 		return paced{}, nil, err
 	}
-	read := func(pause time.Duration) (paced, error) {
+	var busy, steady, bare paced
+	for _, read := range []struct {
+		result *paced
+		work   func(context.Context) (interval, error)
+	}{
+		{&busy, func(ctx context.Context) (interval, error) { return s.readBeside(ctx, 0) }},
+		{&steady, func(ctx context.Context) (interval, error) { return s.readBeside(ctx, gigabitPause) }},
+		{&bare, s.catSegments},
+	} {
 		if err := errors.Join(host.evict(), touchMemory(sizeBytes+sizeBytes/2)); err != nil {
-			return paced{}, err
+			return paced{}, nil, err
 		}
-		return u.produceDuring(ctx, func(ctx context.Context) (interval, error) { return s.readBeside(ctx, pause) })
+		if *read.result, err = u.produceDuring(ctx, read.work); err != nil {
+			return paced{}, nil, err
+		}
 	}
-	busy, err := read(0)
-	if err != nil {
-		return paced{}, nil, err
-	}
-	steady, err := read(gigabitPause)
 	return busy, []sample{
 		{"The reader's MB/s", megabytes(int64(sizeBytes)) / busy.span.to.Sub(busy.span.from).Seconds(), goal{}},
 		{"Produce p99 while consuming at 1 Gbit/s, ms", steady.p99(), goal{}},
-	}, errors.Join(err, host.deleteTopic(ctx, s.topic.name))
+		{"Produce p99 while `cat` reads the files instead, ms", bare.p99(), goal{}},
+	}, host.deleteTopic(ctx, s.topic.name)
+}
+
+func (s *store) catSegments(ctx context.Context) (interval, error) {
+	from := time.Now()
+	err := exec.CommandContext(ctx, "cat", s.segments(s.topic.name)...).Run()
+	return interval{from, time.Now()}, err
 }
 
 // readBeside has a child read the store, and returns the time that it took.

@@ -215,10 +215,14 @@ func (u upkeep) produceDuring(
 	return run, u.d.deleteTopic(ctx, w.topic)
 }
 
+func (d *deployment) segments(topic string) []string {
+	paths, _ := filepath.Glob(filepath.Join(d.Dir, "*", "*", topic+"-*", "*.log")) // the pattern is sound
+	return paths
+}
+
 // storedBytes adds up a topic's segments. One that goes meanwhile counts as gone.
 func (d *deployment) storedBytes(topic string) (total int64) {
-	paths, _ := filepath.Glob(filepath.Join(d.Dir, "*", "*", topic+"-*", "*.log")) // the pattern is sound
-	for _, path := range paths {
+	for _, path := range d.segments(topic) {
 		if info, err := os.Stat(path); err == nil {
 			total += info.Size()
 		}
