@@ -2,6 +2,7 @@ package core_test
 
 import (
 	"errors"
+	"fmt"
 	"testing"
 	"time"
 
@@ -46,6 +47,38 @@ func TestLostBrokerIsFencedInTime(t *testing.T) {
 			q.await("it is unfenced", time.Second, victim.active)
 		})
 	}
+}
+
+func TestSlowSyncsCountAgainstALostBroker(t *testing.T) {
+	const syncTime = 1400 * time.Millisecond
+	for name, c := range map[string]struct {
+		fault   func(*broker)
+		allowed time.Duration
+	}{
+		"killed": {(*broker).kill, 400 * time.Millisecond},
+		"frozen": {func(b *broker) { b.silent = true }, 3 * time.Second},
+	} {
+		t.Run(name, func(t *testing.T) {
+			q := startQuorum(t, 1, 3)
+			q.leader().syncTime = syncTime
+			c.fault(q.brokers[0])
+			q.awaitAmidChanges("it is fenced", c.allowed+3*syncTime, q.brokers[0].fenced)
+			if !q.brokers[1].active() || !q.brokers[2].active() {
+				t.Error("a living broker was fenced")
+			}
+		})
+	}
+}
+
+// awaitAmidChanges is await while the leader always has something to store.
+func (q *quorum) awaitAmidChanges(what string, limit time.Duration, holds func() bool) {
+	q.t.Helper()
+	q.await(what, limit, func() bool {
+		if q.now%(time.Second/2) == 0 && q.leader() != nil {
+			q.beginCreate(q.leader(), fmt.Sprint("t", q.now.Milliseconds()))
+		}
+		return holds()
+	})
 }
 
 func TestRedialledSessionFencesNoOne(t *testing.T) {

@@ -99,6 +99,8 @@ type Core struct {
 	now      time.Time     // as supplied; only reported, never compared
 	clock    time.Duration // how long the core has been running
 	nextTick time.Duration
+	// pulsesPaidAt is when the clock, which stands during a sync, has made up for the time that a leader pulsed.
+	pulsesPaidAt time.Duration
 
 	state   State
 	unsaved unsaved

@@ -188,6 +188,15 @@ func TestLeaderWhoseDiskHangsIsReplaced(t *testing.T) {
 	}
 }
 
+func TestLeaderWhoseDiskStaysSlowIsReplaced(t *testing.T) {
+	for _, syncTime := range []time.Duration{2 * time.Second, 4 * time.Second, 6 * time.Second} {
+		q := startQuorum(t, 3, 1)
+		slow := q.leader()
+		slow.syncTime = syncTime
+		q.awaitAmidChanges("another voter leads", 25*time.Second, func() bool { return q.leader() != slow })
+	}
+}
+
 func TestLeaderThatHearsNoOneIsReplacedOnce(t *testing.T) {
 	q := startQuorum(t, 3, 2)
 	deaf, term := q.leader(), q.term()

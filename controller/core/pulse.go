@@ -12,16 +12,26 @@ const (
 	PulseInterval = 5 * TickInterval
 	// maxPulsing tells a busy disk from one that hangs, whose voter has to make way.
 	maxPulsing = 5 * time.Second
+	// maxPulseDebt does the same for a leader whose syncs are slow one after another.
+	maxPulseDebt = 3 * maxPulsing
 )
 
 // Pulses returns what may be sent although the last Step's Write, begun that long ago, is not durable yet. They
 // keep a slow sync from causing an election, which on a disk that is flooded with records would only add syncs.
+// Each call also shows that the controller runs, so its time counts against the brokers' sessions.
 //
 // They promise nothing that the Write holds: a leader stored its term before it asked for votes, a heartbeat
 // without a commit index commits nothing, and the answer to one only shows that the follower runs.
 func (c *Core) Pulses(storing time.Duration) (sends []Send) {
 	if storing > maxPulsing {
 		return nil
+	}
+	c.sessions.Age(PulseInterval, c.clock)
+	if c.leaderID == c.state.RaftID {
+		if c.pulsesPaidAt = max(c.pulsesPaidAt, c.clock) + PulseInterval; c.pulsesPaidAt > c.clock+maxPulseDebt {
+			c.pulsesPaidAt -= PulseInterval
+			return nil
+		}
 	}
 	for _, to := range c.conf.GetVoters() {
 		kind := pb.MsgHeartbeat

@@ -74,6 +74,16 @@ func (t *Tracker) Closed(conn uint64, now time.Duration) {
 	}
 }
 
+// Age counts time after now for which the clock stood, although heartbeats and closed connections were still being
+// queued. It spares the brokers heard at now, whose replies were held up, and with them their next heartbeats.
+func (t *Tracker) Age(by, now time.Duration) {
+	for _, s := range t.sessions {
+		if s.closedAt -= by; s.heardAt != now {
+			s.heardAt -= by
+		}
+	}
+}
+
 // Presence is what is known of the process behind a registration.
 type Presence int
 

@@ -85,3 +85,19 @@ func TestProbationDoublesUpToALimitAndIsForgiven(t *testing.T) {
 		}
 	}
 }
+
+func TestAgeSparesABrokerWhoseReplyWasHeldUp(t *testing.T) {
+	tracker, ids := NewTracker(timeout), []int32{0, 1, 2, 3, 4}
+	for _, id := range ids {
+		tracker.Track(id, 1, 0)
+		tracker.Heard(id, 1, uint64(id+1), 0)
+		if id > 0 {
+			tracker.Heard(id, 1, uint64(id+1), step)
+		}
+	}
+	tracker.Closed(2, step)
+	tracker.Age(timeout, step)
+	if got, want := tracker.Lost(ids, 2*step), []Loss{{0, Silent}, {1, SessionClosed}}; !slices.Equal(got, want) {
+		t.Errorf("lost %v, want %v", got, want)
+	}
+}
