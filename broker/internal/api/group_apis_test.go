@@ -33,6 +33,7 @@ type writeOnlyLog struct {
 
 func (*writeOnlyLog) Bounds() (start, end int64)                             { return 0, 0 }
 func (*writeOnlyLog) ReadBatches(int64, int) ([]byte, error)                 { return nil, nil }
+func (*writeOnlyLog) Witnessed() bool                                        { return true }
 func (*writeOnlyLog) MaxBatchBytes() int                                     { return 1 << 20 }
 func (l *writeOnlyLog) Append(batch.Batch) (int64, error)                    { l.end++; return l.end, nil }
 func (*writeOnlyLog) AwaitCommit(_ int64, _ time.Duration, done func(error)) { done(nil) }

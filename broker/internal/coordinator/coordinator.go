@@ -60,7 +60,7 @@ func New(o Options) *Coordinator {
 	c := &Coordinator{options: o, lookups: make(chan struct{}, maxLookups)}
 	c.limitWarning.Interval = limitWarningInterval
 	c.shards = shard.NewRuntime(shard.Options[*group.State]{
-		NewMachine: c.newState, CommitTimeout: o.CommitTimeout,
+		NewMachine: c.newState, NoOp: group.NoOp, CommitTimeout: o.CommitTimeout,
 		Logger: o.Logger.With("topic", metadata.OffsetsTopic),
 	})
 	return c

@@ -68,12 +68,28 @@ func (c *Coordinator) Commit(commit group.Commit, reply group.Reply[[]error]) {
 
 // Fetch is OffsetFetch for some partitions of one group.
 func (c *Coordinator) Fetch(q group.Query, partitions []group.TopicPartition, reply group.Reply[[]group.Offset]) {
-	fail(reply, c.do(q.Group, func(s *group.State) { s.Fetch(q, partitions, reply) }))
+	query(c, q, reply, func(s *group.State) { s.Fetch(q, partitions, reply) })
 }
 
 // FetchAll is OffsetFetch for all partitions of one group.
 func (c *Coordinator) FetchAll(q group.Query, reply group.Reply[[]group.Position]) {
-	fail(reply, c.do(q.Group, func(s *group.State) { s.FetchAll(q, reply) }))
+	query(c, q, reply, func(s *group.State) { s.FetchAll(q, reply) })
+}
+
+// query reads stable offsets only once it is sure that no other coordinator has taken later commits.
+func query[T any](c *Coordinator, q group.Query, reply group.Reply[T], read func(*group.State)) {
+	partition, err := c.partitionOf(q.Group)
+	proceed := func(err error) {
+		if err == nil {
+			err = c.shards.Do(partition, read)
+		}
+		fail(reply, err)
+	}
+	if err != nil || !q.RequireStable {
+		proceed(err)
+		return
+	}
+	c.shards.Confirm(partition, proceed)
 }
 
 // DeleteOffsets is OffsetDelete.

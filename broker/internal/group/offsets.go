@@ -155,14 +155,9 @@ type Query struct {
 	// MemberID is nil, and MemberEpoch negative, unless a member of a consumer group asks.
 	MemberID    *string
 	MemberEpoch int32
-	// RequireStable withholds the offsets that an open transaction may still replace, and those that another
-	// coordinator may have replaced already.
+	// RequireStable withholds the offsets that an open transaction may still replace.
 	RequireStable bool
 }
-
-// confirmLead makes the step's replies wait for a write, which a coordinator that has been replaced cannot commit.
-// The record deletes an offset that cannot exist.
-func (s *State) confirmLead() { s.write(offsetKey("", TopicPartition{Partition: -1}), nil) }
 
 // Fetch gives the offset of each partition, or NoOffset.
 func (s *State) Fetch(q Query, partitions []TopicPartition, reply Reply[[]Offset]) {
@@ -170,9 +165,6 @@ func (s *State) Fetch(q Query, partitions []TopicPartition, reply Reply[[]Offset
 	if err := g.checkReader(q); err != nil {
 		refuse(s, reply, err)
 		return
-	}
-	if q.RequireStable {
-		s.confirmLead()
 	}
 	offsets := make([]Offset, len(partitions))
 	for i, tp := range partitions {
@@ -192,9 +184,6 @@ func (s *State) FetchAll(q Query, reply Reply[[]Position]) {
 	if err := g.checkReader(q); err != nil {
 		refuse(s, reply, err)
 		return
-	}
-	if q.RequireStable {
-		s.confirmLead()
 	}
 	positions := slices.DeleteFunc(g.positions(), s.topicDeleted)
 	for i := range positions {

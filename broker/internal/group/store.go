@@ -3,6 +3,7 @@ package group
 import (
 	"encoding/binary"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -30,6 +31,13 @@ const (
 func offsetKey(groupID string, tp TopicPartition) []byte {
 	key := kmsg.OffsetCommitKey{Version: offsetRecord, Group: groupID, Topic: tp.Topic, Partition: tp.Partition}
 	return key.AppendTo(nil)
+}
+
+// NoOp returns a batch that changes nothing: it deletes an offset that cannot exist.
+func NoOp(now time.Time) batch.Batch {
+	var b batch.Builder
+	b.Append(now.UnixMilli(), offsetKey("", TopicPartition{Partition: -1}), nil)
+	return b.Finish()
 }
 
 func offsetValue(c commit) []byte {

@@ -31,18 +31,10 @@ func (r *rig) fetchStable() Offset {
 	}).ok()[0]
 }
 
-func TestStableOffsetsWaitForAWriteThatChangesNothing(t *testing.T) {
+func TestNoOpChangesNothing(t *testing.T) {
 	r := newRig(t)
 	r.consumer("c").commit(r.at("a", 0, 1)).ok()
-	written := len(r.log)
-	r.fetch("a", 0)
-	equal(t, "batches after a plain fetch", len(r.log), written)
-	r.fetchStable()
-	equal(t, "batches after a stable fetch", len(r.log), written+1)
-	call(r, func(reply Reply[[]Position]) {
-		r.state.FetchAll(Query{Group: "unknown", MemberEpoch: -1, RequireStable: true}, reply)
-	}).ok()
-	equal(t, "batches after another of a new group", len(r.log), written+2)
+	r.log = append(r.log, NoOp(time.Time{}))
 	r.move()
 	equal(t, "offset", r.fetchStable().Offset, 1)
 	equal(t, "groups", len(r.state.groups), 1)

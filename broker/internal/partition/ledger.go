@@ -2,6 +2,7 @@ package partition
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -73,6 +74,16 @@ func (l Ledger) Admit(producerID int64, epoch int16, guard producer.Guard) error
 func (l Ledger) AppendMarker(m batch.Marker, transactionVersion int8) (endOffset int64, err error) {
 	at, err := l.p.AppendMarker(m, transactionVersion, l.leaderEpoch, l.clock())
 	return at.EndOffset, unfenced(err)
+}
+
+// Witnessed reports whether an Append would be accepted, and committed only once a follower has it. It also does
+// once the epoch is over, which that Append then reports.
+func (l Ledger) Witnessed() bool {
+	if l.p.lockAsLeader(l.leaderEpoch) != nil {
+		return true
+	}
+	defer l.p.mu.Unlock()
+	return !l.p.leader.UnderMinISR() && slices.ContainsFunc(l.p.State().Replicas, l.p.leader.Awaits)
 }
 
 // AwaitCommit is Await with acks=all.

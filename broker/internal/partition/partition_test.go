@@ -265,6 +265,21 @@ func TestLedgerEndsWithItsEpoch(t *testing.T) {
 	want(t, err, kerr.NotLeaderForPartition)
 }
 
+func TestLedgerIsWitnessedOnlyIfAWriteWouldWaitForAFollower(t *testing.T) {
+	for _, c := range []struct {
+		isr    []int32
+		minISR int32
+		want   bool
+	}{{[]int32{1, 2}, 1, true}, {[]int32{1, 2}, 2, true}, {[]int32{1}, 1, false}, {[]int32{1, 2}, 3, false}} {
+		leader, state := newReplica(t, 1, unflushed()), led(1, 1, c.isr...)
+		state.Replicas, state.MinISR = []int32{1, 2, 3}, c.minISR
+		become(state, leader)
+		if got := leader.Ledger(func() time.Time { return start }).Witnessed(); got != c.want {
+			t.Errorf("with the ISR %v and a minimum of %d: %v", c.isr, c.minISR, got)
+		}
+	}
+}
+
 func TestWaitingProduceOutlastsANewEpochOfTheSameLeader(t *testing.T) {
 	leader, follower := pair(t, unflushed())
 	_, outcome := leader.produce(record("a", nil), AcksAll)

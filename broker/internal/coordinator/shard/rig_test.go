@@ -28,6 +28,7 @@ type fakeLog struct {
 	watermark int64
 	waiters   []*waiter
 	appendErr error
+	alone     bool
 	readGate  chan struct{} // when set, each read takes a turn from it
 	reads     int
 }
@@ -49,6 +50,7 @@ func (l *fakeLog) Bounds() (start, end int64) {
 }
 
 func (l *fakeLog) MaxBatchBytes() int { return 1 << 20 }
+func (l *fakeLog) Witnessed() bool    { return !l.alone }
 
 func (l *fakeLog) ReadBatches(offset int64, _ int) (data []byte, err error) {
 	l.locked(func() {
@@ -166,7 +168,7 @@ func bubble(t *testing.T, log *fakeLog, test func(rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := rig{t: t, Runtime: NewRuntime(Options[*journal]{
 			NewMachine: func(Log) *journal { return new(journal) }, CommitTimeout: commitTimeout,
-			Logger: slog.New(slog.DiscardHandler),
+			NoOp: func(time.Time) batch.Batch { return batchOf("") }, Logger: slog.New(slog.DiscardHandler),
 		})}
 		defer r.Close()
 		r.Lead(0, log)

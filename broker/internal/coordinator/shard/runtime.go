@@ -40,6 +40,8 @@ type Log interface {
 	MaxBatchBytes() int
 	// Append neither blocks nor calls back.
 	Append(b batch.Batch) (endOffset int64, err error)
+	// Witnessed reports whether an Append would be accepted, and committed only once another replica has it.
+	Witnessed() bool
 	// AwaitCommit calls done once, when the high watermark has reached endOffset or it is time to give up:
 	// maybe at once, maybe on any goroutine, under no lock of the partition.
 	AwaitCommit(endOffset int64, timeout time.Duration, done func(error))
@@ -64,6 +66,8 @@ type Machine interface {
 type Options[M Machine] struct {
 	// NewMachine returns an empty machine for a partition.
 	NewMachine func(Log) M
+	// NoOp returns a batch whose replay changes nothing. Only Confirm needs it.
+	NoOp func(now time.Time) batch.Batch
 	// CommitTimeout is how long a reply waits for the high watermark.
 	CommitTimeout time.Duration
 	Logger        *slog.Logger

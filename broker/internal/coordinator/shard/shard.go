@@ -35,6 +35,9 @@ type shard[M Machine] struct {
 	timerAt            time.Time
 	// retryDelay grows with each failed load or append, until a write is committed again.
 	retryDelay time.Duration
+
+	confirming  bool          // a batch of Confirm is in flight
+	unconfirmed []func(error) // wait for the one after it
 }
 
 // wait is the replies of one step, which need the log committed up to endOffset.
@@ -96,7 +99,11 @@ func (s *shard[M]) flushAndUnlock(ownReplies ...func(error)) {
 		deliver(replies, nil)
 		return
 	}
-	w := &wait{endOffset: s.written, replies: replies}
+	s.awaitAndUnlock(s.written, replies)
+}
+
+func (s *shard[M]) awaitAndUnlock(endOffset int64, replies []func(error)) {
+	w := &wait{endOffset: endOffset, replies: replies}
 	s.waiting[w] = struct{}{}
 	s.waitingReplies += len(replies)
 	s.mu.Unlock()
