@@ -7,8 +7,8 @@ import (
 	"github.com/klamm-mq/klamm/shared/vfs"
 )
 
-// writeBackBytes is the most that upkeep queues on a disk at once. A sync alone would queue hundreds of times as
-// much, and the syncs of flush.messages and of a controller on that disk would wait behind all of it.
+// writeBackBytes is what writeBack queues on a disk at once. A sync alone would queue hundreds of times as much,
+// and the syncs of flush.messages and of a controller on that disk would wait behind all of it.
 const writeBackBytes = 1 << 20
 
 // writeBack hands the disk most of what lies after the recovery point, a piece at a time. The caller holds l.slow.
