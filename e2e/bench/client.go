@@ -148,16 +148,20 @@ func (w *writer) pace(ctx context.Context, s schedule) error {
 	}
 	for w.sent < w.maxCount() && ctx.Err() == nil {
 		due := s.due(w.sent)
-		// An idle Go program wakes up to a millisecond late from time.Sleep, which would count as latency.
-		for wait := time.Until(due); wait > 0; wait = time.Until(due) {
-			_, _ = unix.Select(0, nil, nil, nil, new(unix.NsecToTimeval(wait.Nanoseconds()))) // EINTR loops
-		}
+		waitUntil(due)
 		burst := make([]kgo.Record, min(s.perMillisecond, w.maxCount()-w.sent))
 		for i := range burst {
 			w.send(&burst[i], due, promise)
 		}
 	}
 	return w.flush(ctx)
+}
+
+// waitUntil avoids time.Sleep, from which an idle Go program wakes up to a millisecond late.
+func waitUntil(due time.Time) {
+	for wait := time.Until(due); wait > 0; wait = time.Until(due) {
+		_, _ = unix.Select(0, nil, nil, nil, new(unix.NsecToTimeval(wait.Nanoseconds()))) // EINTR loops
+	}
 }
 
 // read consumes and checks the first count records of a stream. Unless it is nil, arrived gets each

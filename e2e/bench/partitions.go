@@ -7,6 +7,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
@@ -14,7 +15,10 @@ const (
 	// Partitions come in topics of this size.
 	topicPartitions = 1000
 	idleWindow      = 10 * time.Second
-	// syncDelay is how long after its last write Klamm is sure to want a log synced. It syncs 64 a second.
+	// An active partition gets a record in each round.
+	activeRounds = 300
+	activePause  = 100 * time.Millisecond
+	// syncDelay is how long after a write Klamm is sure to want a log synced. It syncs 64 a second.
 	syncDelay = 61 * time.Second
 )
 
@@ -36,6 +40,35 @@ func (d *deployment) touch(ctx context.Context, topic string, partitions int) (s
 	}
 	w.client.Close()
 	return w.stream, nil
+}
+
+// keepActive writes to 1% of each topic's partitions, with a client for each topic. It counts the node's descriptors
+// while those are still connected.
+func (d *deployment) keepActive(ctx context.Context, topics []string) (_ []stream, descriptors int, _ error) {
+	const partitions = topicPartitions / 100
+	var writers []*writer
+	for _, topic := range topics {
+		w, err := d.newWriter(ctx, newStream(topic, partitions, activeRounds*partitions))
+		if err != nil {
+			return nil, 0, err
+		}
+		defer w.client.Close()
+		writers = append(writers, w)
+	}
+	for range activeRounds - 1 {
+		time.Sleep(activePause)
+		for _, w := range writers {
+			for range partitions {
+				w.send(new(kgo.Record), time.Now(), w.noteFailure)
+			}
+		}
+	}
+	open, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", d.Nodes[0].PID()))
+	var streams []stream
+	for _, w := range writers {
+		streams, err = append(streams, w.stream), errors.Join(err, w.flush(ctx))
+	}
+	return streams, len(open), err
 }
 
 func benchWide(ctx context.Context, o options, subject system) ([]*table, error) {
@@ -82,20 +115,13 @@ func runWide(ctx context.Context, o options, d *deployment) ([]sample, error) {
 	if err != nil {
 		return nil, err
 	}
-	var active []stream
-	for _, topic := range topics {
-		s, err := d.touch(ctx, topic, topicPartitions/100)
-		if active = append(active, s); err != nil {
-			return nil, err
-		}
-	}
-	if err := settle(ctx, d); err != nil {
+	active, descriptors, err := d.keepActive(ctx, topics)
+	if err := errors.Join(err, settle(ctx, d)); err != nil {
 		return nil, err
 	}
-	descriptors, listErr := os.ReadDir(fmt.Sprintf("/proc/%d/fd", d.Nodes[0].PID()))
 	idle, err := d.measure(func() error { return sleep(ctx, idleWindow) })
 	firstPeak, peakErr := peakRSSBytes(d.Nodes[0].PID())
-	if err := errors.Join(err, listErr, peakErr); err != nil {
+	if err := errors.Join(err, peakErr); err != nil {
 		return nil, err
 	}
 
@@ -106,7 +132,7 @@ func runWide(ctx context.Context, o options, d *deployment) ([]sample, error) {
 	}
 	restart := time.Since(start)
 	for _, s := range active {
-		if err := d.read(ctx, s, s.partitions, nil); err != nil {
+		if err := d.read(ctx, s, s.maxCount(), nil); err != nil {
 			return nil, err
 		}
 	}
@@ -115,7 +141,7 @@ func runWide(ctx context.Context, o options, d *deployment) ([]sample, error) {
 		{"Created in, s", creating.elapsed.Seconds(), atMost(30)},
 		{"Peak memory, MB", megabytes(max(firstPeak, restartedPeak)), atMost(500)},
 		{"Idle CPU, % of a core", 100 * idle.serverCPU.Seconds() / idle.elapsed.Seconds(), atMost(2)},
-		{"Descriptors", float64(len(descriptors)), atMost(20_000)},
+		{"Descriptors", float64(descriptors), atMost(20_000)},
 		{"Stop, start and read, s", restart.Seconds(), atMost(5)},
 	}, err
 }

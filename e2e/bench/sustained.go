@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -11,14 +12,16 @@ import (
 
 const (
 	sustainedBatchBytes = 1_000_000
-	// sustainedPause lies between two requests of each producer, which makes 100 MB/s.
+	// sustainedPause lies between two such batches, which makes 100 MB/s.
 	sustainedPause = 10 * time.Millisecond
 )
 
 // runSustained writes more than a segment to one partition, so that the servers' own syncs fall into the run.
 func runSustained(ctx context.Context, c *contest, d *deployment) ([]sample, error) {
 	count := c.rawBytes*3/2/sustainedBatchBytes + 1
-	heavy, flushing := steady{batchBytes: sustainedBatchBytes}, steady{settings: []string{"flush.messages", "1"}}
+	heavy := steady{batchBytes: sustainedBatchBytes, pause: sustainedPause}
+	// A slightly shorter pause lets its requests fall anywhere between the others.
+	flushing := steady{settings: []string{"flush.messages", "1"}, pause: sustainedPause * 99 / 100}
 	alone, err := c.sendSteadily(ctx, d, count, &heavy)
 	if err != nil {
 		return nil, err
@@ -26,6 +29,7 @@ func runSustained(ctx context.Context, c *contest, d *deployment) ([]sample, err
 	samples := []sample{
 		{"Produce p50, ms", quantile(heavy.latenciesMs, 0.5), goal{}},
 		{"Produce p99, ms", quantile(heavy.latenciesMs, 0.99), atMostKafka},
+		{"Slowest produce, ms", slices.Max(heavy.latenciesMs), goal{}},
 		{"Server CPU, s/GB", alone.serverCPU.Seconds() / (float64(count*heavy.valueBytes) / 1e9), atMostKafka},
 	}
 	if _, err := c.sendSteadily(ctx, d, count, &heavy, &flushing); err != nil {
@@ -42,6 +46,7 @@ func runSustained(ctx context.Context, c *contest, d *deployment) ([]sample, err
 type steady struct {
 	batchBytes int      // 0 for one record
 	settings   []string // of the topic, as keys and values
+	pause      time.Duration
 
 	*rawProducer
 	valueBytes  int // in a batch
@@ -94,8 +99,8 @@ func (s *steady) connect(ctx context.Context, d *deployment) error {
 
 // pace measures from the time when each batch was due, so one stall counts for all that it holds up.
 func (s *steady) pace(count int) error {
-	for due := time.Now(); len(s.latenciesMs) < count; due = due.Add(sustainedPause) {
-		time.Sleep(time.Until(due))
+	for due := time.Now(); len(s.latenciesMs) < count; due = due.Add(s.pause) {
+		waitUntil(due)
 		if err := s.send(1, 1); err != nil {
 			return err
 		}
