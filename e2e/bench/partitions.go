@@ -127,7 +127,7 @@ func runWide(ctx context.Context, o options, d *deployment) ([]sample, error) {
 
 	start := time.Now()
 	last := active[len(active)-1]
-	if err := errors.Join(d.Restart(ctx), d.read(ctx, last, last.partitions, nil)); err != nil {
+	if err := errors.Join(d.Restart(ctx), d.read(ctx, last, last.maxCount(), nil)); err != nil {
 		return nil, err
 	}
 	restart := time.Since(start)
