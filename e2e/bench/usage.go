@@ -129,16 +129,17 @@ func settle(ctx context.Context, deployments ...*deployment) error {
 	return nil
 }
 
-// touchMemory uses memory and frees it. A virtual machine may hand idle memory back to its host, and the
-// first use of such a page, here as page cache, costs whichever server meets it more than filling it does.
+// touchMemory fills the page cache with a file and frees it again. A virtual machine may hand idle memory back to its
+// host, and the first use of such a page costs whichever server meets it more than filling it does. Anonymous memory
+// would not do, as it comes from other free lists.
 func touchMemory(sizeBytes int) error {
-	const flags = syscall.MAP_PRIVATE | syscall.MAP_ANON
-	memory, err := syscall.Mmap(-1, 0, sizeBytes, syscall.PROT_READ|syscall.PROT_WRITE, flags)
+	file, err := os.CreateTemp("", "klamm-bench-")
 	if err != nil {
-		return fmt.Errorf("mapping %d bytes of memory: %w", sizeBytes, err)
+		return err
 	}
-	for at := 0; at < sizeBytes; at += os.Getpagesize() {
-		memory[at] = 1
+	err = os.Remove(file.Name())
+	for piece := make([]byte, 1_000_000); sizeBytes > 0 && err == nil; sizeBytes -= len(piece) {
+		_, err = file.Write(piece)
 	}
-	return syscall.Munmap(memory)
+	return errors.Join(err, file.Close())
 }

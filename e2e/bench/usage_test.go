@@ -28,10 +28,15 @@ func TestUsageIsTheProcesssOwnClockAndMemory(t *testing.T) {
 
 func TestPeakMemoryIncludesWhatWasFreed(t *testing.T) {
 	const sizeBytes = 128 << 20
-	touchErr := touchMemory(sizeBytes)
+	memory, err := unix.Mmap(-1, 0, sizeBytes, unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
+	if err != nil {
+		t.Fatal(err)
+	}
+	clear(memory)
+	freeErr := unix.Munmap(memory)
 	peak, err := peakRSSBytes(os.Getpid())
-	if touchErr != nil || err != nil {
-		t.Fatal(touchErr, err)
+	if freeErr != nil || err != nil {
+		t.Fatal(freeErr, err)
 	}
 	if peak < sizeBytes || peak > 16*sizeBytes {
 		t.Errorf("the peak is %d bytes after using %d", peak, sizeBytes)
