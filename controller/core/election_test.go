@@ -193,7 +193,20 @@ func TestLeaderWhoseDiskStaysSlowIsReplaced(t *testing.T) {
 		q := startQuorum(t, 3, 1)
 		slow := q.leader()
 		slow.syncTime = syncTime
-		q.awaitAmidChanges("another voter leads", 25*time.Second, func() bool { return q.leader() != slow })
+		q.awaitAmidChanges("another voter leads", time.Minute, func() bool { return q.leader() != slow })
+	}
+}
+
+func TestSyncsOfASecondLeaveALeaderItsPulses(t *testing.T) {
+	q := startQuorum(t, 3, 1)
+	slow, term := q.leader(), q.term()
+	for _, syncTime := range []time.Duration{time.Second, 4 * time.Second} {
+		slow.syncTime = syncTime
+		until := q.now + 40*time.Second/(syncTime/time.Second)
+		q.awaitAmidChanges("the time is up", time.Minute, func() bool { return q.now >= until })
+	}
+	if q.term() != term {
+		t.Errorf("went from term %d to %d", term, q.term())
 	}
 }
 

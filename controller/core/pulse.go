@@ -14,6 +14,8 @@ const (
 	maxPulsing = 5 * time.Second
 	// maxPulseDebt does the same for a leader whose syncs are slow one after another.
 	maxPulseDebt = 3 * maxPulsing
+	// freePulsing adds no debt, since a sync that short causes no election anyway.
+	freePulsing = time.Second
 )
 
 // Pulses returns what may be sent although the last Step's Write, begun that long ago, is not durable yet. They
@@ -26,10 +28,12 @@ func (c *Core) Pulses(storing time.Duration) (sends []Send) {
 	if storing > maxPulsing {
 		return nil
 	}
-	c.sessions.Age(PulseInterval, c.clock)
+	c.sessions.Age(min(PulseInterval, max(storing-maxStride, 0)), c.clock) // the next Step counts the start
 	if c.leaderID == c.state.RaftID {
-		if c.pulsesPaidAt = max(c.pulsesPaidAt, c.clock) + PulseInterval; c.pulsesPaidAt > c.clock+maxPulseDebt {
-			c.pulsesPaidAt -= PulseInterval
+		if storing > freePulsing {
+			c.pulsesPaidAt = min(max(c.pulsesPaidAt, c.clock)+PulseInterval, c.clock+maxPulseDebt+maxPulsing)
+		}
+		if c.pulsesPaidAt > c.clock+maxPulseDebt {
 			return nil
 		}
 	}

@@ -38,7 +38,12 @@ type session struct {
 	closedAt time.Duration
 	// sparedUntil outlasts the outage that set it, or the first brokers to return would condemn the rest.
 	sparedUntil time.Duration
+	// aged is what Age has added since heardAt. closedAt and sparedUntil are on the clock that includes it.
+	aged time.Duration
+	held bool // the reply to its last heartbeat was held up
 }
+
+func (s *session) silence(now time.Duration) time.Duration { return now + s.aged - s.heardAt }
 
 // NewTracker returns a tracker that allows a broker to be silent for timeout.
 func NewTracker(timeout time.Duration) *Tracker {
@@ -69,7 +74,7 @@ func (t *Tracker) Heard(id int32, epoch int64, conn uint64, now time.Duration) {
 func (t *Tracker) Closed(conn uint64, now time.Duration) {
 	for _, s := range t.sessions {
 		if s.conn == conn && !s.closed {
-			s.closed, s.closedAt = true, now
+			s.closed, s.closedAt = true, now+s.aged
 		}
 	}
 }
@@ -78,8 +83,10 @@ func (t *Tracker) Closed(conn uint64, now time.Duration) {
 // queued. It spares the brokers heard at now, whose replies were held up, and with them their next heartbeats.
 func (t *Tracker) Age(by, now time.Duration) {
 	for _, s := range t.sessions {
-		if s.closedAt -= by; s.heardAt != now {
-			s.heardAt -= by
+		if s.heardAt == now && !s.closed {
+			s.held = true
+		} else {
+			s.aged += by
 		}
 	}
 }
@@ -96,7 +103,7 @@ const (
 	Present
 )
 
-// Presence also returns when the broker was last heard.
+// Presence also returns when the broker was last heard. It ignores Age, because a heartbeat may still be queued.
 func (t *Tracker) Presence(id int32, now time.Duration) (_ Presence, heardAt time.Duration) {
 	s := t.sessions[id]
 	switch {
@@ -120,14 +127,19 @@ type Loss struct {
 // regularly, leading or not, because it is also how a common outage is noticed.
 func (t *Tracker) Lost(unfenced []int32, now time.Duration) []Loss {
 	t.noteCommonOutage(unfenced, now)
+	timeout := t.timeout
+	// Those whose replies were held up may yet turn out to be missing too.
+	if most(t.missing(unfenced, now, true), unfenced) {
+		timeout *= patienceFactor
+	}
 	var lost []Loss
 	for _, id := range unfenced {
 		s := t.sessions[id]
 		switch {
-		case s == nil, now < s.sparedUntil:
-		case s.closed && now-s.closedAt >= RedialGrace:
+		case s == nil, now+s.aged < s.sparedUntil:
+		case s.closed && now+s.aged-s.closedAt >= RedialGrace:
 			lost = append(lost, Loss{id, SessionClosed})
-		case now-s.heardAt >= t.timeout:
+		case s.silence(now) >= timeout:
 			lost = append(lost, Loss{id, Silent})
 		}
 	}
@@ -137,13 +149,8 @@ func (t *Tracker) Lost(unfenced []int32, now time.Duration) []Loss {
 // noteCommonOutage grants the long time-out when most brokers fall silent together. A closed connection
 // is evidence in itself, so it earns the long time-out only when no broker is left to take over.
 func (t *Tracker) noteCommonOutage(unfenced []int32, now time.Duration) {
-	var missing []*session
-	for _, id := range unfenced {
-		if s := t.sessions[id]; s != nil && (s.closed || now-s.heardAt >= t.timeout*2/3) {
-			missing = append(missing, s)
-		}
-	}
-	if len(missing) < 2 || 2*len(missing) <= len(unfenced) {
+	missing := t.missing(unfenced, now, false)
+	if !most(missing, unfenced) {
 		return
 	}
 	for _, s := range missing {
@@ -153,12 +160,25 @@ func (t *Tracker) noteCommonOutage(unfenced []int32, now time.Duration) {
 	}
 }
 
+func (t *Tracker) missing(unfenced []int32, now time.Duration, orHeld bool) (missing []*session) {
+	for _, id := range unfenced {
+		if s := t.sessions[id]; s != nil && (s.closed || s.silence(now) >= t.timeout*2/3 || orHeld && s.held) {
+			missing = append(missing, s)
+		}
+	}
+	return missing
+}
+
+func most(missing []*session, unfenced []int32) bool {
+	return len(missing) >= 2 && 2*len(missing) > len(unfenced)
+}
+
 // Elected gives the brokers of a common outage one more time-out. A voter that has just won an election
 // may be on a network that has just healed.
 func (t *Tracker) Elected(now time.Duration) {
 	for _, s := range t.sessions {
 		if s.sparedUntil != 0 {
-			s.sparedUntil = max(s.sparedUntil, now+t.timeout)
+			s.sparedUntil = max(s.sparedUntil, now+s.aged+t.timeout)
 		}
 	}
 }

@@ -86,18 +86,39 @@ func TestProbationDoublesUpToALimitAndIsForgiven(t *testing.T) {
 	}
 }
 
-func TestAgeSparesABrokerWhoseReplyWasHeldUp(t *testing.T) {
-	tracker, ids := NewTracker(timeout), []int32{0, 1, 2, 3, 4}
+// agedTracker has heard the first of three brokers at time zero and the others a step later, just before a long sync.
+func agedTracker(by time.Duration) (*Tracker, []int32) {
+	tracker, ids := NewTracker(timeout), []int32{0, 1, 2}
 	for _, id := range ids {
 		tracker.Track(id, 1, 0)
-		tracker.Heard(id, 1, uint64(id+1), 0)
-		if id > 0 {
-			tracker.Heard(id, 1, uint64(id+1), step)
-		}
+		tracker.Heard(id, 1, uint64(id+1), step*time.Duration(min(id, 1)))
 	}
-	tracker.Closed(2, step)
-	tracker.Age(timeout, step)
-	if got, want := tracker.Lost(ids, 2*step), []Loss{{0, Silent}, {1, SessionClosed}}; !slices.Equal(got, want) {
+	tracker.Age(by, step)
+	return tracker, ids
+}
+
+func TestAgedBrokerIsLostOnceTheHeldOnesAreHeard(t *testing.T) {
+	tracker, ids := agedTracker(timeout)
+	if lost := tracker.Lost(ids, 2*step); lost != nil {
+		t.Errorf("lost %v, although all may be cut off", lost)
+	}
+	if presence, _ := tracker.Presence(0, 2*step); presence != Present {
+		t.Error("its id is free, although its heartbeat may be queued")
+	}
+	tracker.Heard(1, 1, 2, 3*step)
+	tracker.Heard(2, 1, 3, 3*step)
+	if got, want := tracker.Lost(ids, 3*step), []Loss{{0, Silent}}; !slices.Equal(got, want) {
 		t.Errorf("lost %v, want %v", got, want)
+	}
+}
+
+func TestAgeCountsTowardsTheLongTimeout(t *testing.T) {
+	tracker, ids := agedTracker(timeout)
+	for i, want := range []int{0, 1, 3} {
+		now := step * time.Duration(2+i)
+		tracker.Age(timeout, now)
+		if lost := tracker.Lost(ids, now); len(lost) != want {
+			t.Errorf("after %d time-outs lost %v, want %d", 2+i, lost, want)
+		}
 	}
 }
