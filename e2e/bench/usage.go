@@ -131,7 +131,7 @@ func settle(ctx context.Context, deployments ...*deployment) error {
 
 // touchMemory fills the page cache with a file and frees it again. A virtual machine may hand idle memory back to its
 // host, and the first use of such a page costs whichever server meets it more than filling it does. Anonymous memory
-// would not do, as it comes from other free lists.
+// works less well, as it comes from other free lists.
 func touchMemory(sizeBytes int) error {
 	file, err := os.CreateTemp("", "klamm-bench-")
 	if err != nil {

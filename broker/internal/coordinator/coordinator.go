@@ -2,8 +2,8 @@
 // leads. It finds a group's partition and runs package group's state machine there through package shard.
 //
 // Lead, Resign and MetadataChanged are for the goroutine that applies metadata. Requests may come from any
-// goroutine and never block. A request is no longer needed when its method returns; its reply runs exactly
-// once, then or later, on any goroutine, and shows nothing that is not committed.
+// goroutine and never block. Only a query for stable offsets is still needed when its method returns. A reply
+// runs exactly once, then or later, on any goroutine, and shows nothing that is not committed.
 package coordinator
 
 import (
