@@ -2,13 +2,13 @@ package e2e
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"os"
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -62,8 +62,11 @@ func (d devCluster) ready(args ...string) program {
 	return dev
 }
 
-func (d devCluster) portsFree() error {
+func (d devCluster) portsFree(except ...int) error {
 	for node := range devNodes {
+		if slices.Contains(except, node) {
+			continue
+		}
 		listener, err := net.Listen("tcp", d.addr(node))
 		if err != nil {
 			return err
@@ -153,11 +156,15 @@ func TestDevReportsDeadNodesAndKeepsTheRestRunning(t *testing.T) {
 func TestDevPassesOnWhyANodeDidNotStart(t *testing.T) {
 	d := newDevCluster(t)
 	for node, name := range map[int]string{1: "broker 2", 3: "controller 101"} {
-		squatter := occupy(t, d.addr(node))
-		d.launch().wantExit(1, name+" did not start", d.addr(node), "in use")
-		if err := errors.Join(squatter.Close(), d.portsFree()); err != nil {
-			t.Fatalf("a node outlived klamm dev: %v", err)
-		}
+		t.Run(name, func(t *testing.T) {
+			// The port is not used again: a child that another test is starting may hold the socket past its Close.
+			d := newDevCluster(t)
+			defer occupy(t, d.addr(node)).Close()
+			d.launch().wantExit(1, name+" did not start", d.addr(node), "in use")
+			if err := d.portsFree(node); err != nil {
+				t.Fatalf("a node outlived klamm dev: %v", err)
+			}
+		})
 	}
 	d.launch("--override", "num.partitions=many", "--override", "message.max.bytes=lots").
 		wantExit(1, "did not start", `"many"`, `"lots"`)
