@@ -26,11 +26,12 @@ func runSustained(ctx context.Context, c *contest, d *deployment) ([]sample, err
 	if err != nil {
 		return nil, err
 	}
+	gigabytes := float64(count*heavy.batches.records*recordBytes) / 1e9
 	samples := []sample{
 		{"Produce p50, ms", quantile(heavy.latenciesMs, 0.5), goal{}},
 		{"Produce p99, ms", quantile(heavy.latenciesMs, 0.99), atMostKafka},
 		{"Slowest produce, ms", slices.Max(heavy.latenciesMs), goal{}},
-		{"Server CPU, s/GB", alone.serverCPU.Seconds() / (float64(count*heavy.valueBytes) / 1e9), atMostKafka},
+		{"Server CPU, s/GB", alone.serverCPU.Seconds() / gigabytes, atMostKafka},
 	}
 	if _, err := c.sendSteadily(ctx, d, count, &heavy, &flushing); err != nil {
 		return nil, err
@@ -49,7 +50,6 @@ type steady struct {
 	pause      time.Duration
 
 	*rawProducer
-	valueBytes  int // in a batch
 	latenciesMs []float64
 }
 
@@ -92,7 +92,7 @@ func (s *steady) connect(ctx context.Context, d *deployment) error {
 	if err != nil {
 		return err
 	}
-	s.valueBytes, s.latenciesMs = b.records*recordBytes, nil
+	s.latenciesMs = nil
 	s.rawProducer, err = topic.newProducer(ctx, 0, b)
 	return err
 }
